@@ -1,0 +1,133 @@
+"""What a verdict model promises to any runtime: its names, codes and metadata."""
+
+import json
+from dataclasses import asdict, dataclass
+from enum import IntEnum
+from typing import Literal
+
+FORMAT_VERSION = 1
+OPSET = 17
+METADATA_KEY = "octkeras"
+NOTICE = "Research software, not a medical device."
+
+INPUT = "scan"
+OUTPUTS = (
+    "probabilities",  # float32 [batch, classes], after temperature
+    "logits",  # float32 [batch, classes], before temperature
+    "prediction_set",  # bool [batch, classes]
+    "entropy",  # float32 [batch], as are the five below
+    "mutual_information",
+    "variation_ratio",
+    "mc_std",
+    "confidence",
+    "ood_score",
+    "decision",  # int32 [batch], a Decision
+    "reason",  # int32 [batch], a Reason
+    "heatmap",  # float32 [batch, rows, columns] from 0 to 1, at the size of `features`
+)
+
+Precision = Literal["fp32", "fp16", "int8"]
+Enhancement = Literal["none", "clahe", "clahe-gamma", "clahe-gamma-unsharp"]
+
+
+class OctkerasError(ValueError):
+    """A fault in what the user gave. The message names the thing, the cause and the way out."""
+
+
+class Decision(IntEnum):
+    """What to do with a scan. `TRUST` speaks of the label, never of the eye's health."""
+
+    TRUST = 0
+    REFER = 1
+    REJECT = 2
+
+
+class Reason(IntEnum):
+    """The first triage rule that a scan met, in the order in which they are tried."""
+
+    CONFIDENT = 0
+    UNLIKE_TRAINING = 1
+    EMPTY_SET = 2
+    AMBIGUOUS_SET = 3
+    HIGH_ENTROPY = 4
+    HIGH_SPREAD = 5
+    ALWAYS_REFERRED = 6
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What a model's reliability layers were fitted to. A threshold of None is a rule turned off.
+
+    Attributes:
+        floors: For each class, the least probability that puts it in the prediction set.
+        sweep: Such floors at other coverages (keyed "0.9", "0.95", ...), where the calibration
+            patients were enough to reach them.
+        max_risk: The certified bound on the error among trusted scans, if one was asked for.
+        scans, patients: How many set the thresholds.
+    """
+
+    temperature: float
+    coverage: float
+    class_conditional: bool
+    floors: tuple[float, ...]
+    sweep: dict[str, tuple[float, ...]]
+    entropy_threshold: float | None
+    spread_threshold: float | None
+    ood_threshold: float | None
+    always_refer: tuple[str, ...]
+    max_risk: float | None
+    scans: int
+    patients: int
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """Everything that a client needs beside the graph. It holds no path, patient id or scan.
+
+    Attributes:
+        size: Height and width to which a scan is resized.
+        head: What turns the embedding into logits. Heatmaps always explain the softmax head.
+        split_by: "image" marks a model whose splits may share patients.
+    """
+
+    classes: tuple[str, ...]
+    size: tuple[int, int]
+    enhancement: Enhancement = "none"
+    architecture: str = "custom"
+    head: Literal["softmax", "trees"] = "softmax"
+    precision: Precision = "fp32"
+    mc_samples: int = 50
+    split_by: Literal["patient", "image"] = "patient"
+    calibration: Calibration | None = None
+    format_version: int = FORMAT_VERSION
+
+    @property
+    def fitted(self) -> Calibration:
+        """The calibration, for callers that cannot do without one."""
+        if self.calibration is None:
+            raise OctkerasError("This model is not calibrated yet. Call octkeras.adapt() first.")
+        return self.calibration
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), allow_nan=False)
+
+    @classmethod
+    def from_json(cls, text: str, source: object = "This model") -> "Metadata":
+        fields = json.loads(text, object_hook=_with_tuples)
+        check_format(fields["format_version"], source)
+        if fields["calibration"] is not None:
+            fields["calibration"] = Calibration(**fields["calibration"])
+        return cls(**fields)
+
+
+def _with_tuples(fields: dict[str, object]) -> dict[str, object]:
+    return {key: tuple(item) if isinstance(item, list) else item for key, item in fields.items()}
+
+
+def check_format(version: int, source: object) -> None:
+    """Refuse a run or a model that a later release wrote."""
+    if version > FORMAT_VERSION:
+        raise OctkerasError(
+            f"{source} has format version {version}, and this octkeras reads up to "
+            f"{FORMAT_VERSION}. Upgrade octkeras."
+        )
