@@ -1,0 +1,1 @@
+"""Reading scans, listing data sets, splitting by patient and auditing. Nothing imports TensorFlow."""
