@@ -1,0 +1,99 @@
+"""What a report is made from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from octkeras.contract import Metadata, OctkerasError
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """An image and the line beneath it.
+
+    Attributes:
+        image: uint8 [height, width], or RGB [height, width, 3].
+        wide: Give it a row of its own, as a plot with lettering needs. Other pictures share
+            rows, each as wide as its shape asks.
+    """
+
+    image: np.ndarray
+    caption: str
+    wide: bool = False
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Pictures under one heading, with a line on how to read them."""
+
+    title: str
+    explanation: str
+    pictures: Sequence[Picture]
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """A model's outputs on labelled scans, and whatever else its report should show.
+
+    Attributes:
+        labels: str [n], the true class names. One that the model does not know counts as wrong.
+        patients: str [n].
+        outputs: `contract.OUTPUTS`, stacked over the n scans. `heatmap` may be missing.
+        ood_outputs: The same, for images that ought to be rejected.
+        history: One row an epoch: epoch, stage, loss, accuracy, val_loss, val_accuracy,
+            learning_rate, seconds.
+        faithfulness: The table from `attribution.faithfulness.faithfulness`.
+        attention: Row indices [m], and those scans' spatial attention [m, rows, columns].
+        softmax_logits: [n, classes] from the neural head of a model that deploys trees.
+        notes: Caveats for the top of the page.
+        omitted: Analyses that were left out, and why.
+    """
+
+    metadata: Metadata
+    labels: np.ndarray
+    patients: np.ndarray
+    outputs: Mapping[str, np.ndarray]
+    ood_outputs: Mapping[str, np.ndarray] | None = None
+    history: pd.DataFrame | None = None
+    faithfulness: pd.DataFrame | None = None
+    attention: tuple[np.ndarray, np.ndarray] | None = None
+    softmax_logits: np.ndarray | None = None
+    galleries: Sequence[Gallery] = ()
+    notes: tuple[str, ...] = ()
+    omitted: tuple[str, ...] = ()
+    title: str = ""
+
+    def __post_init__(self) -> None:
+        if not len(self.labels):
+            raise OctkerasError("There are no scans to evaluate. Give at least one labelled scan.")
+        for name, values in {"patients": self.patients, **self.outputs}.items():
+            if len(values) != len(self.labels):
+                raise OctkerasError(
+                    f"There are {len(self.labels)} labels, but {name} has {len(values)} rows. "
+                    "Give one row a scan."
+                )
+
+    @cached_property
+    def truth(self) -> np.ndarray:
+        """int [n]: each label's place among the model's classes, or -1 if it has none."""
+        return pd.Index(self.metadata.classes).get_indexer(self.labels)
+
+    @cached_property
+    def predicted(self) -> np.ndarray:
+        """int [n]: the most probable class, whatever the triage decision."""
+        return self.outputs["probabilities"].argmax(axis=1)
+
+    @cached_property
+    def correct(self) -> np.ndarray:
+        """bool [n]."""
+        return self.predicted == self.truth
+
+    @cached_property
+    def groups(self) -> dict[str, np.ndarray]:
+        """A mask [n] for each label in the data: the model's classes in order, then the others."""
+        labels = np.asarray(self.labels, str)
+        names = [*self.metadata.classes, *np.unique(labels[self.truth < 0]).tolist()]
+        return {name: mask for name in names if (mask := labels == name).any()}

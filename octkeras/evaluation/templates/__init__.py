@@ -1,0 +1,1 @@
+"""The HTML and CSS of the report and the gallery."""
