@@ -1,1 +1,1 @@
-"""Reading scans, listing data sets, splitting by patient and auditing. Nothing imports TensorFlow."""
+"""Reading scans, listing data sets, splitting by patient and auditing. No TensorFlow here."""

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import pandas as pd
 from octkeras.data.groups import connect
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Unit:
     """Rows that cannot be parted: a patient, with any others who hold copies of their scans."""
 
@@ -54,17 +55,22 @@ def assign_patients(table: pd.DataFrame, shares: Mapping[str, float], seed: int)
     return pd.Series(roles, index=table.index, dtype=str)
 
 
+def inseparable(table: pd.DataFrame) -> np.ndarray:
+    """Number the groups of rows that a patient or a copied scan ties together."""
+    names = [name for name in ("patient", "copy_group") if name in table]
+    return connect(*(pd.factorize(table[name])[0] for name in names))
+
+
 def _units(table: pd.DataFrame) -> list[_Unit]:
     patients, labels = table["patient"].to_numpy(), table["label"].to_numpy()
-    keys = [pd.factorize(table[name])[0] for name in ("patient", "copy_group") if name in table]
     return [
         _Unit(rows, min(patients[rows]), len(set(patients[rows])), frozenset(labels[rows]))
-        for rows in table.groupby(connect(*keys)).indices.values()
+        for rows in table.groupby(inseparable(table)).indices.values()
     ]
 
 
 def _deal(units: list[_Unit], shares: Mapping[str, float]) -> dict[str, list[_Unit]]:
-    """Hand each unit to the role furthest behind its quota, so any run of units is shared fairly."""
+    """Hand each unit to the role furthest behind its quota, which shares every stratum fairly."""
     total = sum(unit.patients for unit in units)
     quotas = _apportion(total, shares)
     hands: dict[str, list[_Unit]] = {role: [] for role in shares}
@@ -91,15 +97,24 @@ def _trade_for(label: str, role: str, hands: dict[str, list[_Unit]]) -> None:
     hand = hands[role]
     if any(label in unit.classes for unit in hand):
         return
+    spare = _kinds(hand)
     for donor in sorted(hands.values(), key=len, reverse=True):
-        for wanted in (unit for unit in donor if label in unit.classes):
-            for given in (unit for unit in hand if unit.patients == wanted.patients):
-                mine = [wanted if unit is given else unit for unit in hand]
-                theirs = [given if unit is wanted else unit for unit in donor]
-                if _classes(mine) >= _classes(hand) and _classes(theirs) >= _classes(donor):
-                    hand[:], donor[:] = mine, theirs
-                    return
+        for wanted, given in product(_kinds(donor), spare):
+            if (
+                label in wanted.classes
+                and wanted.patients == given.patients
+                and _can_swap(donor, wanted, given)
+                and _can_swap(hand, given, wanted)
+            ):
+                hand[hand.index(given)], donor[donor.index(wanted)] = wanted, given
+                return
 
 
-def _classes(hand: list[_Unit]) -> set[str]:
-    return {label for unit in hand for label in unit.classes}
+def _kinds(hand: list[_Unit]) -> list[_Unit]:
+    """One unit of each size and set of classes: for a swap, any other is as good."""
+    return list({(unit.patients, unit.classes): unit for unit in hand}.values())
+
+
+def _can_swap(hand: list[_Unit], leaving: _Unit, coming: _Unit) -> bool:
+    others = (unit.classes for unit in hand if unit is not leaving)
+    return leaving.classes <= coming.classes.union(*others)

@@ -1,22 +1,55 @@
-"""Listing a data set."""
+"""Listing a data set's scans with their labels, patients and splits, without decoding any."""
 
 import os
-import re
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
 
-from octkeras.data.scans import find_sources
-
-SPLITS = {"train": "train", "val": "validation", "validation": "validation", "test": "test"}
+from octkeras.contract import OctkerasError
+from octkeras.data.entries import Entry
+from octkeras.data.layouts import list_folders
+from octkeras.data.manifests import list_manifest
 
 
 def list_dataset(path: str | os.PathLike[str]) -> pd.DataFrame:
-    root = Path(path).absolute()
-    rows = []
-    for file in map(str, find_sources([root])):
-        parts = Path(file).relative_to(root).parts
-        split = SPLITS.get(parts[0], "")
-        name = re.fullmatch(r"[A-Z]+-(\d+)-\d+", Path(file).stem)
-        rows.append((file, 0, parts[1 if split else 0], name[1] if name else "", split))
-    return pd.DataFrame(rows, columns=["path", "frame", "label", "patient", "split"])
+    """List a folder of class folders, a folder of splits that hold them, or a CSV file.
+
+    Returns:
+        A row for each labelled B-scan, with the columns
+        - `path`: absolute;
+        - `frame`: from 0;
+        - `label`;
+        - `patient`: text, or "" where neither the CSV nor the file's name tells it;
+        - `split`: "train", "validation", "calibration", "test", or "" where none is given;
+        - `whole_file`: true where no frame was named, so that reading can refuse a volume.
+    """
+    root = Path(os.path.abspath(path))  # noqa: PTH100  resolve() would rename linked class folders
+    try:
+        if not os.fspath(path) or not (root.is_dir() or root.is_file()):
+            raise OctkerasError(_missing(root) if os.fspath(path) else "The data's path is empty.")
+        entries = list(list_folders(root)) if root.is_dir() else list_manifest(root)
+    except OSError as error:
+        raise OctkerasError(f"Cannot read {error.filename or root}: {error.strerror}.") from error
+    if not entries:
+        raise OctkerasError(
+            f"{root} holds no labelled scans. Give a folder that holds one folder for each class, "
+            "or a CSV of path and label."
+        )
+    table = pd.DataFrame(entries, columns=Entry._fields)
+    return table.assign(label=_one_case(table["label"]), patient=_one_case(table["patient"]))
+
+
+def _one_case(names: pd.Series) -> pd.Series:
+    """Spell names that differ only in letter case in their commonest way."""
+    counts = Counter(names.tolist())
+    usual = {
+        name.casefold(): name for name in sorted(counts, key=lambda n: (counts[n], n.isupper()))
+    }
+    return names.map({name: usual[name.casefold()] for name in counts})
+
+
+def _missing(root: Path) -> str:
+    padded = Path(f"{root} ")
+    hint = f' There is "{padded}", with a space at its end.' if padded.exists() else ""
+    return f"{root} is not a folder or a CSV file.{hint}"

@@ -1,55 +1,120 @@
-"""Decoding a data set."""
+"""Decoding a data set once, into the array that training reads and the table that splits it."""
 
-import hashlib
-from collections.abc import Iterator
+import math
+import os
+import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from octkeras.contract import Enhancement
+from octkeras.contract import Enhancement, OctkerasError
+from octkeras.data.copies import copy_groups, fingerprint, pixel_hash
 from octkeras.data.prepare import prepare
-from octkeras.data.scans import Scan, ScanError, read_scans
+from octkeras.data.scans import Scan, ScanError
+from octkeras.data.streaming import VolumeLabelError, map_scans, stream_scans
+
+__all__ = ["LoadedScans", "identify", "load_scans", "pixel_hash", "stream_scans"]
+
+RAM_SHARE = 0.25
+MAX_RAM_BYTES = 2**31
+"""Pixels beyond either of these go to a temporary file, which the system caches as it can."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LoadedScans:
+    """A decoded data set.
+
+    Attributes:
+        table: The readable rows, indexed from 0, with `hash` and `copy_group` added and with
+            patients from the files' tags where none was listed.
+        pixels: uint8 `[rows, height, width, 1]`, in the order of `table`.
+        errors: What kept the other rows out.
+    """
+
     table: pd.DataFrame
     pixels: np.ndarray
     errors: tuple[ScanError, ...]
 
 
-def pixel_hash(pixels: np.ndarray) -> str:
-    """Name a scan by its decoded pixels, whatever file they came from."""
-    digest = hashlib.sha256(np.array(pixels.shape, "<u4").tobytes())
-    digest.update(np.ascontiguousarray(pixels).data)
-    return digest.hexdigest()[:32]
+@dataclass(frozen=True, eq=False)
+class Identity:
+    """What is kept of a scan to tell whose it is and what it is a copy of."""
 
+    hash: str
+    fingerprint: bytes
+    patient: str
 
-def stream_scans(table: pd.DataFrame) -> Iterator[Scan | ScanError]:
-    for path in table["path"]:
-        try:
-            yield next(read_scans(path))
-        except ScanError as error:
-            yield error
+    @classmethod
+    def of(cls, scan: Scan) -> "Identity":
+        return cls(pixel_hash(scan.pixels), fingerprint(scan.pixels), scan.patient or "")
 
 
 def load_scans(
     table: pd.DataFrame, size: tuple[int, int], enhancement: Enhancement = "none"
 ) -> LoadedScans:
-    pixels = np.empty((len(table), *size, 1), np.uint8)
-    rows: list[int] = []
-    hashes, errors = [], []
-    for row, scan in enumerate(
-        tqdm(stream_scans(table), total=len(table), disable=None, leave=False)
-    ):
-        if isinstance(scan, ScanError):
-            errors.append(scan)
-            continue
-        pixels[len(rows)] = prepare(scan.pixels, size, enhancement)
-        rows.append(row)
-        hashes.append(pixel_hash(scan.pixels))
-    table = table.iloc[rows].reset_index(drop=True).assign(hash=hashes)
-    table["copy_group"] = pd.factorize(table["hash"])[0]
-    return LoadedScans(table, pixels[: len(rows)], tuple(errors))
+    """Decode and prepare every row of a listed data set.
+
+    Raises:
+        OctkerasError: If a label is on a whole volume, or if no row can be read.
+    """
+    pixels = _allocate((len(table), *size, 1))
+    identities: dict[int, Identity] = {}
+    errors = []
+
+    def work(scan: Scan) -> tuple[Identity, np.ndarray]:
+        return Identity.of(scan), prepare(scan.pixels, size, enhancement)
+
+    for row, result in enumerate(progress(table, work)):
+        if isinstance(result, VolumeLabelError):
+            raise result
+        if isinstance(result, ScanError):
+            errors.append(result)
+        else:
+            identity, pixels[len(identities)] = result
+            identities[row] = identity
+    if errors and not identities:
+        raise OctkerasError(f"None of the {len(errors):,} scans can be read. {errors[0]}")
+    return LoadedScans(identify(table, identities), pixels[: len(identities)], tuple(errors))
+
+
+def identify(table: pd.DataFrame, identities: dict[int, Identity]) -> pd.DataFrame:
+    """Keep the rows at the given positions, and add what decoding them has told."""
+    table = table.iloc[list(identities)].reset_index(drop=True)
+    found = identities.values()
+    hashes = [identity.hash for identity in found]
+    return table.drop(columns="whole_file", errors="ignore").assign(
+        patient=[listed or it.patient for listed, it in zip(table["patient"], found, strict=True)],
+        hash=hashes,
+        copy_group=copy_groups(hashes, [identity.fingerprint for identity in found]),
+    )
+
+
+def progress(table: pd.DataFrame, work: Callable[[Scan], object]) -> tqdm:
+    """`map_scans`, with a bar where standard error is a terminal."""
+    results = map_scans(table, work)
+    return tqdm(results, "Reading", len(table), unit="scan", disable=None, leave=False)
+
+
+def _allocate(shape: tuple[int, ...]) -> np.ndarray:
+    size = math.prod(shape)
+    if size <= min(MAX_RAM_BYTES, RAM_SHARE * _ram()):
+        return np.empty(shape, np.uint8)
+    try:
+        with tempfile.TemporaryFile() as file:  # it has no name, and goes when the array does
+            if hasattr(os, "posix_fallocate"):  # or a full disk would be a bus error later
+                os.posix_fallocate(file.fileno(), 0, size)
+            return np.memmap(file, np.uint8, "w+", shape=shape)
+    except OSError as error:
+        raise OctkerasError(
+            f"The decoded scans need {size / 1e9:.1f} GB in {tempfile.gettempdir()}: "
+            f"{error.strerror}. Set TMPDIR to a folder with room."
+        ) from error
+
+
+def _ram() -> float:
+    if not hasattr(os, "sysconf"):  # Windows
+        return math.inf
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -2,21 +2,37 @@
 
 import io
 import os
+import stat
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
-from PIL import Image
 
 from octkeras.contract import OctkerasError
+from octkeras.data.folders import walk
+from octkeras.data.formats.arrays import open_array
+from octkeras.data.formats.detection import SIGNATURE_BYTES, reader_for
+from octkeras.data.formats.frames import MAX_FILE_BYTES, Frame, UnreadableError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scan:
+    """One decoded B-scan.
+
+    Attributes:
+        path: The path as it was given, an upload's name, or "array".
+        frame: Its place in the file, from 0.
+        pixels: uint8 `[H, W]`, upright and at its own size.
+        patient, eye, study: From the file's tags, where it has any. `eye` is "R" or "L".
+        frames: How many B-scans the file holds.
+    """
+
     path: str
     frame: int
-    pixels: np.ndarray
+    pixels: np.ndarray = field(repr=False)
     patient: str | None = None
     eye: str | None = None
     study: str | None = None
@@ -25,39 +41,140 @@ class Scan:
 
 @dataclass(frozen=True)
 class Upload:
+    """A file held in memory. Reading it writes nothing to disk."""
+
     name: str
-    content: bytes
+    content: bytes = field(repr=False)
 
 
 class ScanError(OctkerasError):
+    """A source that cannot be read, with its `path` and the `cause`."""
+
     def __init__(self, path: str, cause: str) -> None:
-        super().__init__(f"{path}: {cause}")
+        super().__init__(path, cause)
         self.path = path
         self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}"
 
 
 Source = str | os.PathLike[str] | np.ndarray | Upload
 
 
-def find_sources(sources: Iterable[Source]) -> Iterator[Source]:
+def find_sources(sources: Source | Iterable[Source]) -> Iterator[Source]:
+    """Replace each folder by the files in it, lazily and in sorted order.
+
+    System files and documents in a folder are passed over. Anything that was named outright is
+    kept, a missing path or a folder without scans too, so that reading it says what is wrong.
+    """
+    if isinstance(sources, str | os.PathLike | np.ndarray | Upload):
+        sources = [sources]
     for source in sources:
-        if isinstance(source, np.ndarray | Upload) or not Path(source).is_dir():
-            yield source
+        if isinstance(source, str | os.PathLike) and os.path.isdir(source):  # noqa: PTH112  "" is not "."
+            files = walk(os.fspath(source))
+            yield next(files, source)
+            yield from files
         else:
-            files = sorted(p for p in Path(source).rglob("*") if p.is_file() and p.name[0] != ".")
-            yield from map(str, files or [source])
+            yield source
 
 
 def read_scans(source: Source) -> Iterator[Scan]:
+    """Decode the B-scans of one file or array, one at a time. Threads may call it at once.
+
+    Raises:
+        ScanError: For every fault of the source, which may be met after some good frames.
+
+    Example:
+        >>> [scan.pixels.shape for scan in read_scans(np.zeros((2, 496, 512), np.uint16))]
+        [(496, 512), (496, 512)]
+    """
+    with open_source(source) as opened:
+        for frame in range(len(opened.frames)):
+            yield opened.read(frame)
+
+
+@dataclass(frozen=True)
+class OpenSource:
+    """A source whose header has been read, and whose frames can be decoded in any order."""
+
+    path: str
+    frames: list[Frame]
+
+    def read(self, index: int) -> Scan:
+        count = len(self.frames)
+        if not 0 <= index < count:
+            raise ScanError(
+                self.path, f"it has no frame {index}. Its frames are numbered 0 to {count - 1}."
+            )
+        frame = self.frames[index]
+        with _blaming(self.path):
+            pixels = frame.decode()
+        return Scan(self.path, index, pixels, frame.patient, frame.eye, frame.study, count)
+
+
+@contextmanager
+def open_source(source: Source) -> Iterator[OpenSource]:
+    """Read a source's header and check it against the limits, without decoding any pixels."""
+    name = _name(source)
+    with ExitStack() as stack:
+        with _blaming(name):
+            if isinstance(source, np.ndarray):
+                frames = open_array(source)
+            else:
+                frames = _open_stream(stack.enter_context(_stream(source)))
+        yield OpenSource(name, frames)
+
+
+def _name(source: Source) -> str:
     if isinstance(source, np.ndarray):
-        yield Scan("array", 0, source)
-        return
-    name = source.name if isinstance(source, Upload) else os.fspath(source)
+        return "array"
+    if isinstance(source, Upload):
+        return source.name
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
+    raise ScanError(type(source).__name__, "a scan is a path, a NumPy array or an Upload.")
+
+
+def _stream(source: str | os.PathLike[str] | Upload) -> BinaryIO:
+    if isinstance(source, Upload):
+        return io.BytesIO(source.content)
+    mode = os.stat(source).st_mode  # noqa: PTH116  "" is not "."
+    if stat.S_ISDIR(mode):
+        holds_scans = any(path != os.fspath(source) for path in walk(os.fspath(source)))
+        os.scandir(source).close()  # raises the cause, if the folder is locked
+        raise UnreadableError("it is a folder." if holds_scans else "the folder holds no scans.")
+    if not stat.S_ISREG(mode):
+        raise UnreadableError("it is a pipe or a device, not a file.")
+    return Path(source).open("rb")
+
+
+def _open_stream(stream: BinaryIO) -> list[Frame]:
+    size = stream.seek(0, io.SEEK_END)
+    if size == 0:
+        raise UnreadableError("the file is empty.")
+    if size > MAX_FILE_BYTES:
+        raise UnreadableError(
+            f"its {size:,} bytes are over the limit of {MAX_FILE_BYTES:,}. "
+            "Export one volume a file."
+        )
+    stream.seek(0)
+    reader = reader_for(stream.read(SIGNATURE_BYTES))
+    stream.seek(0)
+    if not (frames := reader(stream)):
+        raise UnreadableError("it holds no B-scan.")
+    return frames
+
+
+@contextmanager
+def _blaming(path: str) -> Iterator[None]:
     try:
-        with Image.open(
-            io.BytesIO(source.content) if isinstance(source, Upload) else name
-        ) as image:
-            pixels = np.asarray(image.convert("L"))
-    except OSError as error:
-        raise ScanError(name, str(error)) from error
-    yield Scan(name, 0, pixels)
+        yield
+    except UnreadableError as error:
+        raise ScanError(path, str(error)) from error
+    except Exception as error:  # decoders meet bad bytes with every kind of exception
+        if isinstance(error, OSError) and error.strerror:
+            raise ScanError(path, f"{error.strerror.lower()}.") from error
+        detail = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+        cause = f"it is damaged or cut short ({detail}). Copy or export it again."
+        raise ScanError(path, cause) from error

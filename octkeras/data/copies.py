@@ -1,0 +1,114 @@
+"""Finding copies of a scan, re-saved or resized ones too, in time linear in the number of scans.
+
+Perceptual hashes describe a picture's outline, which neighbouring B-scans share. What they do not
+share is their speckle. So a fingerprint keeps only the fine texture of a thumbnail: its mixed
+derivative, in which level layers and upright shadows both vanish, cut down to signs so that a few
+strong edges cannot outvote the grain.
+"""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+
+from octkeras.data.groups import components
+
+SIMILARITY = 0.8
+"""The least cosine between the fingerprints of two copies."""
+
+_SIDE = 64
+_BLUR = cv2.getGaussianKernel(7, 1.0).ravel()  # takes out what resizing by sampling aliases
+_SLOPE = np.convolve(_BLUR, [-1, 0, 1]).astype(np.float32)
+_FLAT = 0.3  # grey levels; weaker texture does not outlast JPEG
+_MIN_TEXTURE = 256  # cells; a scan with fewer is too plain to be matched by its grain
+_SKETCH_BITS = 256
+_SKETCH_DISTANCE = 80  # at SIMILARITY, 52 +- 6 bits differ; for unrelated scans 128 +- 8
+_ROUNDS = 128
+_BUCKET = 8
+_BATCH = 1024
+
+
+def pixel_hash(pixels: np.ndarray) -> str:
+    """Name a scan by its decoded pixels, whatever file they came from."""
+    digest = hashlib.sha256(np.array(pixels.shape, "<u4").tobytes())
+    digest.update(np.ascontiguousarray(pixels).data)
+    return digest.hexdigest()[:32]
+
+
+def fingerprint(pixels: np.ndarray) -> bytes:
+    """Describe a scan's grain in 1 KiB: one bit plane of positive cells, one of negative."""
+    texture = cv2.sepFilter2D(_thumbnail(pixels), cv2.CV_32F, _SLOPE, _SLOPE)
+    return np.packbits([texture > _FLAT, texture < -_FLAT]).tobytes()
+
+
+def copy_groups(hashes: Sequence[str], fingerprints: Sequence[bytes]) -> np.ndarray:
+    """Number the scans so that copies, and only copies, share a number."""
+    if not len(hashes):
+        return np.zeros(0, int)
+    _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+    planes = np.frombuffer(b"".join(fingerprints[row] for row in firsts), np.uint64)
+    planes = planes.reshape(len(firsts), 2, -1)
+    textured = np.flatnonzero(_count(planes) >= _MIN_TEXTURE)
+    alike = [
+        firsts[pairs[similarity(planes[pairs[:, 0]], planes[pairs[:, 1]]) >= SIMILARITY]]
+        for pairs in _batches(textured[_candidates(_sketch(planes)[textured])])
+    ]
+    identical = np.column_stack([np.arange(len(hashes)), firsts[inverse]])
+    return components(len(hashes), np.vstack([identical, *alike]))
+
+
+def similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The cosine between fingerprints given as bit planes, `[..., 2, words]`."""
+    agreement = _count(first & second) - _count(first & second[..., ::-1, :])
+    return agreement / np.sqrt(_count(first) * _count(second))
+
+
+def _count(planes: np.ndarray) -> np.ndarray:
+    return np.bitwise_count(planes).sum(axis=(-2, -1), dtype=np.int64)
+
+
+def _thumbnail(pixels: np.ndarray) -> np.ndarray:
+    # Exact halving is several times as fast as a general area resize, so it does most of the way.
+    height, width = pixels.shape
+    while height % 2 == width % 2 == 0 and min(height, width) >= 3 * _SIDE:
+        height, width = height // 2, width // 2
+        pixels = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
+    return cv2.resize(pixels.astype(np.float32), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+
+
+def _sketch(planes: np.ndarray) -> np.ndarray:
+    """The side of each of some random planes that a fingerprint lies on (Charikar's SimHash)."""
+    normals = np.random.default_rng(0).standard_normal((_SIDE**2, _SKETCH_BITS), np.float32)
+    sides = []
+    for batch in _batches(planes):
+        cells = np.unpackbits(batch.view(np.uint8), axis=-1).view(np.int8)
+        sides.append((cells[:, 0] - cells[:, 1]).astype(np.float32) @ normals > 0)
+    return np.vstack(sides)
+
+
+def _candidates(sketches: np.ndarray) -> np.ndarray:
+    """Pairs worth comparing: those that agree on all of a few bits, in any of many draws.
+
+    Keys grow with the number of scans, so a bucket holds about one scan however many there are.
+    """
+    rng = np.random.default_rng(0)
+    count = len(sketches)
+    bits, words = np.ascontiguousarray(sketches.T), np.packbits(sketches, axis=1).view(np.uint64)
+    found = []
+    for _ in range(_ROUNDS):
+        keys = np.zeros(count, np.int64)
+        for bit in rng.choice(_SKETCH_BITS, count.bit_length() + 1, replace=False):
+            keys = keys << 1 | bits[bit]
+        order = np.argsort(keys, kind="stable")
+        keys = keys[order]
+        for gap in range(1, _BUCKET):
+            shared = np.flatnonzero(keys[gap:] == keys[:-gap])
+            first, second = order[shared], order[shared + gap]
+            near = np.bitwise_count(words[first] ^ words[second]).sum(axis=1) <= _SKETCH_DISTANCE
+            found.append(first[near] * count + second[near])
+    return np.column_stack(np.divmod(np.unique(np.hstack(found)), count))
+
+
+def _batches(rows: np.ndarray) -> Iterator[np.ndarray]:
+    return (rows[start : start + _BATCH] for start in range(0, len(rows), _BATCH))

@@ -1,0 +1,48 @@
+"""A data set's row, and what the names of its files and folders can tell."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+SPLITS = ("train", "validation", "calibration", "test")
+
+_SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
+    **dict.fromkeys(("cal", "calib", "calibration"), "calibration"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+# Kermany's CNV-81630-4.jpeg and OCTDL's erm_1043186_1.jpg, and copies such as "CNV-81630-4 (1)".
+_CLASS_PATIENT_NUMBER = re.compile(r"(?:^|[/\\])([^/\\]+?)([-_])(\d+)\2\d+(?:[ _.(][^/\\]*)?$")
+_PUBLISHED_CLASSES = {"cnv", "dme", "drusen", "normal", "amd", "erm", "no", "rao", "rvo", "vid"}
+
+
+class Entry(NamedTuple):
+    """One labelled B-scan. `whole_file` says that no frame was named, so there must be only one."""
+
+    path: str
+    frame: int
+    label: str
+    patient: str
+    split: str
+    whole_file: bool
+
+
+def tidy(name: str) -> str:
+    """Drop stray spaces, and compose accents as every system but macOS does."""
+    return unicodedata.normalize("NFC", name).strip()
+
+
+def split_named(name: str) -> str | None:
+    return _SPLIT_NAMES.get(name.strip().casefold())
+
+
+def patient_named(path: str, label: str) -> str:
+    """The patient in a file name of the form CLASS-PATIENT-N, or "".
+
+    The name must start with a class: in IMG-0001-0002.jpg the first number is a series.
+    """
+    name = _CLASS_PATIENT_NUMBER.search(path, max(path.rfind("/"), 0))
+    if name and tidy(name[1]).casefold() in (label.casefold(), *_PUBLISHED_CLASSES):
+        return name[3]
+    return ""

@@ -1,0 +1,1 @@
+"""One module a file format. Each turns a stream into frames that are decoded on demand."""

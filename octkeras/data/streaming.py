@@ -1,0 +1,99 @@
+"""Decoding a table's rows in threads, in order, with only a few scans in memory at a time."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple, TypeVar
+
+import pandas as pd
+
+from octkeras.data.scans import OpenSource, Scan, ScanError, open_source
+
+T = TypeVar("T")
+
+_TASK_ROWS = 16
+_TASK_FRAMES = 128  # a task grows to this rather than leave a volume to be opened again
+_MAX_THREADS = 8
+
+
+class VolumeLabelError(ScanError):
+    """A label given to a file of many B-scans, with no word on which of them it describes."""
+
+
+class _Row(NamedTuple):
+    path: str
+    frame: int
+    whole_file: bool
+
+
+def stream_scans(table: pd.DataFrame) -> Iterator[Scan | ScanError]:
+    """Yield each row's scan, or the error that reading it gave, in the order of the table."""
+    return map_scans(table, lambda scan: scan)
+
+
+def map_scans(table: pd.DataFrame, work: Callable[[Scan], T]) -> Iterator[T | ScanError]:
+    """Like `stream_scans`, with `work` done on each scan by the thread that decoded it."""
+    threads = thread_count()
+    pool = ThreadPoolExecutor(threads, "octkeras-read")
+    pending: deque[Future[list[T | ScanError]]] = deque()
+    try:
+        for task in _tasks(table):
+            pending.append(pool.submit(_run, task, work))
+            if len(pending) > 2 * threads:
+                yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def thread_count() -> int:
+    """As many threads as this process has cores, up to where Python's lock is the limit."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MAX_THREADS)
+
+
+def _tasks(table: pd.DataFrame) -> Iterator[list[_Row]]:
+    whole_files = table.get("whole_file", [False] * len(table))
+    task: list[_Row] = []
+    for path, frame, whole_file in zip(table["path"], table["frame"], whole_files, strict=True):
+        if len(task) >= (_TASK_FRAMES if task and task[-1].path == path else _TASK_ROWS):
+            yield task
+            task = []
+        task.append(_Row(path, int(frame), whole_file))
+    if task:
+        yield task
+
+
+def _run(task: list[_Row], work: Callable[[Scan], T]) -> list[T | ScanError]:
+    results: list[T | ScanError] = []
+    for path, group in groupby(task, attrgetter("path")):
+        rows = list(group)
+        try:
+            with open_source(path) as source:
+                results += [_read(source, row, work) for row in rows]
+        except ScanError as error:
+            results += [_detached(error)] * len(rows)
+    return results
+
+
+def _read(source: OpenSource, row: _Row, work: Callable[[Scan], T]) -> T | ScanError:
+    if row.whole_file and len(source.frames) > 1:
+        return VolumeLabelError(
+            source.path,
+            f"one label is given to a volume of {len(source.frames)} B-scans, but a diseased eye "
+            "has healthy slices. List the data in a CSV of path, frame, label and patient, with a "
+            "row for each labelled B-scan. Frames count from 0.",
+        )
+    try:
+        return work(source.read(row.frame))
+    except ScanError as error:
+        return _detached(error)
+
+
+def _detached(error: ScanError) -> ScanError:
+    """The error without its traceback, which would keep the file's bytes in memory."""
+    return ScanError(error.path, error.cause)
