@@ -45,7 +45,7 @@ class PatientBootstrap:
         names, self._patient = np.unique(patients, return_inverse=True)
         count, scans = len(names), len(self._patient)
         rng = np.random.default_rng(seed)
-        self._weights = np.ones((1 + draws, count), np.float32)
+        self._weights = np.ones((1 + draws, count), np.uint8)  # no patient is drawn 256 times
         for weights in self._weights[1:]:
             weights[:] = np.bincount(rng.integers(count, size=count), minlength=count)
         self._members = sparse.csr_array((np.ones(scans), (self._patient, np.arange(scans))))
@@ -57,11 +57,13 @@ class PatientBootstrap:
     def totals(self, values: np.ndarray) -> np.ndarray:
         """Sum values [n, ...] over the scans of each draw, giving [1 + draws, ...]."""
         sums = self._members @ np.asarray(values, np.float64)
-        return np.concatenate([weights @ sums for weights in self._chunks()])
+        # einsum, because BLAS threads stall on so thin a product while training holds the cores.
+        return np.einsum("dp,...p->d...", self._weights, np.ascontiguousarray(sums.T))
 
     def scan_weights(self) -> Iterator[np.ndarray]:
         """Each scan's weight in each draw, as [some draws, n] at a time to bound memory."""
-        return (weights[:, self._patient] for weights in self._chunks())
+        for start in range(0, len(self._weights), _CHUNK):
+            yield self._weights[start : start + _CHUNK].take(self._patient, axis=1)
 
     def share(
         self, hits: np.ndarray, among: np.ndarray | None = None, *, per_patient: bool = False
@@ -76,7 +78,7 @@ class PatientBootstrap:
             weights = weights / (self._members @ weights).clip(1)[self._patient]
         part, whole = self.totals(np.column_stack([hits * weights, weights])).T
         count, total = int(np.sum(hits & among)), int(among.sum())
-        found = proportion(ratio(part, whole), patients=self.patients(among), trials=total)
+        found = proportion(ratio(part, whole), patients=self.patients(among))
         return Share(found.value, found.low, found.high, count, total)
 
     def mean(self, values: np.ndarray) -> Estimate:
@@ -86,33 +88,35 @@ class PatientBootstrap:
             return Estimate(float(draws[0]))
         return Estimate(float(draws[0]), *np.quantile(draws[1:], [0.025, 0.975]).tolist())
 
-    def _chunks(self) -> list[np.ndarray]:
-        return np.split(self._weights, range(_CHUNK, len(self._weights), _CHUNK))
 
+def proportion(draws: np.ndarray, *, patients: int) -> Estimate:
+    """Clopper and Pearson's interval, carried over to patients with several scans.
 
-def proportion(draws: np.ndarray, *, patients: int, trials: int) -> Estimate:
-    """Korn and Graubard's interval for a measure between 0 and 1.
-
-    The variance over draws says how many independent scans the data are worth, and the interval
-    is Clopper and Pearson's for that many. Percentiles of the draws are too narrow when errors are
-    few, and with none they would claim certainty; here each patient then counts as one trial.
+    Percentiles of the draws are too narrow when errors are few, and with none they claim
+    certainty. So each bound allows for one more patient, at the far extreme, and is a quantile of
+    the beta distribution with the resulting mean and variance. With one scan a patient, that is
+    the exact binomial interval.
 
     Args:
-        draws: [1 + draws], the measure on the data and then on each draw; NaN where undefined.
+        draws: [1 + draws], a measure from 0 to 1 on the data and then on each draw of the
+            patients; NaN where undefined.
         patients: How many patients the measure rests on.
-        trials: Its denominator, which is the most that the data can be worth.
     """
     if np.isnan(draws[0]):
         return Estimate()
-    value, variance = float(np.clip(draws[0], 0, 1)), np.nanvar(draws)
-    worth = float(patients)
-    if patients > 1 and variance > 1e-14 and 0 < value < 1:
-        few_patients = (stats.t.ppf(0.975, trials - 1) / stats.t.ppf(0.975, patients - 1)) ** 2
-        worth = max(1.0, min(value * (1 - value) / variance, trials) * few_patients)
-    hits, misses = worth * value, worth * (1 - value)
-    low = stats.beta.ppf(0.025, hits, misses + 1) if hits else 0.0
-    high = stats.beta.ppf(0.975, hits + 1, misses) if misses else 1.0
-    return Estimate(value, float(low), float(high))
+    value = float(np.clip(draws[0], 0, 1))
+    variance = min(float(np.nanvar(draws)), value * (1 - value))
+
+    def lower_bound(share: float) -> float:
+        if share < 1e-9:
+            return 0.0
+        # The patients seen keep a Beta(patients, 1) share of the weight; the new one scores 0.
+        mean = share * patients / (patients + 1)
+        square = (variance + share**2) * patients / (patients + 2)
+        size = (mean - square) / (square - mean**2)
+        return float(stats.beta.ppf(0.025, size * mean, size * (1 - mean)))
+
+    return Estimate(value, lower_bound(value), 1 - lower_bound(1 - value))
 
 
 def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import matplotlib as mpl
+from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -35,7 +35,7 @@ _STYLE: Any = {
 def svg(draw: Callable[..., Figure], *arguments: Any) -> bytes:
     """Draw a figure in the report's style, whatever the user's matplotlibrc says."""
     file = io.BytesIO()
-    with mpl.rc_context(mpl.rcParamsDefault | _STYLE), warnings.catch_warnings():
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         draw(*arguments).savefig(file, format="svg", metadata={"Date": None})
     return file.getvalue()

@@ -28,14 +28,13 @@ class Classification:
 
 @dataclass(frozen=True)
 class _Drawn:
-    """A measure on every draw of the patients, with what `proportion` needs to know of it."""
+    """A measure on every draw of the patients, and how many patients it rests on."""
 
     draws: np.ndarray
     patients: int
-    trials: int
 
     def estimate(self) -> Estimate:
-        return proportion(self.draws, patients=self.patients, trials=self.trials)
+        return proportion(self.draws, patients=self.patients)
 
 
 def classification(
@@ -76,7 +75,7 @@ def _against_rest(
 ) -> dict[str, _Drawn]:
     def fraction(part: np.ndarray, whole: np.ndarray) -> _Drawn:
         draws = ratio(*bootstrap.totals(np.column_stack([part, whole])).T)
-        return _Drawn(draws, bootstrap.patients(whole > 0), int(whole.sum()))
+        return _Drawn(draws, bootstrap.patients(whole > 0))
 
     found = called & actual
     return {
@@ -100,7 +99,7 @@ def _drawn_auc(scores: np.ndarray, positive: np.ndarray, bootstrap: PatientBoots
         wins = (winners * (passed[:, below] + passed[:, not_above])).sum(axis=1) / 2
         draws.append(ratio(wins, winners.sum(axis=1) * passed[:, -1]))
     patients = min(bootstrap.patients(positive), bootstrap.patients(~positive))
-    return _Drawn(np.concatenate(draws), patients, len(below) * len(negatives))
+    return _Drawn(np.concatenate(draws), patients)
 
 
 def _macro(name: str, classes: list[dict[str, _Drawn]], patients: int) -> Estimate:
@@ -114,4 +113,4 @@ def _macro(name: str, classes: list[dict[str, _Drawn]], patients: int) -> Estima
     mean = ratio(np.where(drawn, draws, 0).sum(axis=0), drawn.sum(axis=0))
     # Classes weigh the same, so the smallest one limits what the average can be worth.
     patients = min(patients, len(parts) * max(1, min(part.patients for part in parts)))
-    return proportion(mean, patients=patients, trials=max(patients, sum(p.trials for p in parts)))
+    return proportion(mean, patients=patients)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from octkeras.contract import Metadata, OctkerasError
+from octkeras.contract import OUTPUTS, Metadata, OctkerasError
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +74,12 @@ class Evidence:
                 raise OctkerasError(
                     f"There are {len(self.labels)} labels, but {name} has {len(values)} rows. "
                     "Give one row a scan."
+                )
+        for name, values in [*self.outputs.items(), *(self.ood_outputs or {}).items()]:
+            if name in OUTPUTS and name != "heatmap" and not np.isfinite(values).all():
+                raise OctkerasError(
+                    f"The model's {name} is NaN or infinite for some images, so it cannot be "
+                    "evaluated. Check that training converged, and try the fp32 model."
                 )
 
     @cached_property

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator
 from sklearn.metrics import roc_curve
 
 from octkeras.contract import Decision
@@ -163,7 +163,14 @@ def ood_scores(evidence: Evidence, foreign: np.ndarray) -> Figure:
     """The scores of the evaluated scans and of foreign images, and the threshold between them."""
     figure, (axes,) = panels(1, height=3.0)
     scores = {"Evaluated scans": evidence.outputs["ood_score"], "Foreign images": foreign}
-    edges = np.histogram_bin_edges(np.concatenate(list(scores.values())), 60)
+    pooled = np.concatenate(list(scores.values()))
+    edges = np.histogram_bin_edges(pooled, 60)
+    if 0 < 10 * pooled.min() < pooled.max():  # or one far image squeezes the rest into a bar
+        edges = np.geomspace(0.99 * pooled.min(), 1.01 * pooled.max(), 61)
+        axes.set_xscale("log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
     keys: dict[str, Any] = {}
     for (name, values), colour in zip(scores.items(), (BLUE, VERMILION), strict=True):
         shares = np.histogram(values, edges)[0] / len(values)
@@ -208,9 +215,11 @@ def _percent(axes: Axes, which: str) -> None:
     for letter in which:
         axis = axes.xaxis if letter == "x" else axes.yaxis
         low, high = axis.get_view_interval()
+        high = min(high, 1 + 0.05 * (1 - low))  # a flat line at 100% belongs at the top
+        axes.set(**{f"{letter}lim": (low, high)})
         ticks = np.asarray(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)).round(9)
         axis.set_ticks(ticks[(ticks >= max(low, 0)) & (ticks <= min(high, 1))])
-        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_formatter(lambda share, _: level(share))
 
 
 def _legend(figure: Figure, keys: Mapping[str, Any], place: Any = "outside upper center") -> None:

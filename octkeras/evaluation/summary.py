@@ -36,7 +36,7 @@ def caveats(metrics: Metrics) -> Iterator[str]:
             f"counted as wrong. It trusted its answer on {trusted:,} of them."
         )
     if data["absent"]:
-        yield f"The data hold no {', '.join(data['absent'])}, so nothing here shows it is found."
+        yield f"Not tested, because the data hold no such scan: {', '.join(data['absent'])}."
 
 
 def findings(metrics: Metrics) -> Iterator[str]:
@@ -64,7 +64,10 @@ def _triage(metrics: Metrics) -> Iterator[str]:
     trust, refer, reject = (
         percent(triage[name]["share"]["value"]) for name in ("trust", "refer", "reject")
     )
-    yield f"Of all scans, {trust} are trusted, {refer} referred to a person and {reject} rejected."
+    yield (
+        f"Of all scans, {trust} are trusted, {refer} referred to a person and {reject} rejected "
+        "as unlike the training scans."
+    )
     right = triage["trust"]["accuracy"]
     if not right["total"]:
         return
@@ -82,7 +85,8 @@ def _coverage(metrics: Metrics) -> Iterator[str]:
         return
     target, found = conformal["target"], conformal["coverage"]["by_patient"]
     yield (
-        f"Prediction sets hold the true class for {with_interval(found)} of a patient's scans, "
+        "Prediction sets, the classes that the model cannot rule out, hold the true class for "
+        f"{with_interval(found)} of a patient's scans, "
         f"{'clearly short of' if found['high'] < target else 'against'} a target of "
         f"{level(target)}. The mean set size is {number(conformal['coverage']['mean_size'], 2)}."
     )

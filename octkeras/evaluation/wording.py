@@ -28,7 +28,7 @@ def percent(share: float | None) -> str:
 
 def level(share: float | str) -> str:
     """A setting, exactly: 0.99 is 99% and 0.9995 is 99.95%."""
-    return f"{100 * float(share):g}%"
+    return f"{100 * float(share):zg}%"
 
 
 def points(difference: float | None) -> str:
