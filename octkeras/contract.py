@@ -14,6 +14,7 @@ INPUT = "scan"
 OUTPUTS = (
     "probabilities",  # float32 [batch, classes], after temperature
     "logits",  # float32 [batch, classes], before temperature
+    "embedding",  # float32 [batch, width], what the logits are computed from
     "prediction_set",  # bool [batch, classes]
     "entropy",  # float32 [batch], as are the five below
     "mutual_information",

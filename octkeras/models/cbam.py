@@ -1,0 +1,53 @@
+"""The convolutional block attention module (Woo et al., 2018)."""
+
+from typing import Any
+
+import keras
+from keras import layers, ops
+
+
+@keras.saving.register_keras_serializable("octkeras")
+class CBAM(layers.Layer):
+    """Reweight a feature map by channel, then by position. The shape stays `[batch, h, w, c]`.
+
+    Args:
+        reduction: How many times narrower than the input the channel MLP is.
+        kernel_size: Side of the spatial attention's convolution.
+
+    >>> CBAM(reduction=8)(keras.ops.ones((2, 7, 7, 64))).shape
+    TensorShape([2, 7, 7, 64])
+    """
+
+    def __init__(self, reduction: int = 8, kernel_size: int = 7, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.reduction, self.kernel_size = reduction, kernel_size
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        channels = input_shape[-1]
+        hidden = max(channels // self.reduction, 1)
+        common = {"use_bias": False, "dtype": self.dtype_policy}
+        self.squeeze = layers.Dense(hidden, activation="relu", name="squeeze", **common)
+        self.excite = layers.Dense(channels, name="excite", **common)
+        self.locate = layers.Conv2D(1, self.kernel_size, padding="same", name="locate", **common)
+        self.squeeze.build((None, channels))
+        self.excite.build((None, hidden))
+        self.locate.build((*input_shape[:-1], 2))
+
+    def attention(self, features: Any) -> tuple[Any, Any]:
+        """The channel weights `[batch, 1, 1, c]` and the spatial weights `[batch, h, w, 1]`."""
+        mean, peak = ops.mean(features, axis=(1, 2)), ops.max(features, axis=(1, 2))
+        channel = ops.sigmoid(self.excite(self.squeeze(mean)) + self.excite(self.squeeze(peak)))
+        channel = ops.expand_dims(ops.expand_dims(channel, 1), 1)
+        refined = features * channel
+        pooled = [pool(refined, axis=-1, keepdims=True) for pool in (ops.mean, ops.max)]
+        return channel, ops.sigmoid(self.locate(ops.concatenate(pooled, axis=-1)))
+
+    def call(self, features: Any) -> Any:
+        channel, spatial = self.attention(features)
+        return features * channel * spatial
+
+    def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
+        return input_shape
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"reduction": self.reduction, "kernel_size": self.kernel_size}

@@ -1,0 +1,64 @@
+"""Pretrained weights: find a timm checkpoint, and copy it into Keras layers."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import huggingface_hub
+import keras
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from octkeras.contract import OctkerasError
+
+Weights = str | os.PathLike[str] | None
+"""`"pretrained"` to download, a path to a local file, or None for a random start."""
+
+_BATCH_NORM = {
+    "gamma": "weight",
+    "beta": "bias",
+    "moving_mean": "running_mean",
+    "moving_variance": "running_var",
+}
+
+
+def load_timm(model: keras.Model, names: Mapping[str, str], weights: Weights, repo: str) -> None:
+    """Fill the layers that `names` maps to timm's modules, from `weights` or the hub's `repo`."""
+    if weights is None:
+        return
+    path = _download(repo) if weights == "pretrained" else Path(weights)
+    try:
+        with safe_open(path, "numpy") as checkpoint:
+            for name, module in names.items():
+                layer = model.get_layer(name)
+                for variable in layer.weights:
+                    tensor = checkpoint.get_tensor(f"{module}.{timm_name(variable)}")
+                    variable.assign(to_keras_layout(tensor, layer))
+    except (OSError, SafetensorError, ValueError) as error:
+        raise OctkerasError(
+            f"{path} does not hold the weights of {repo} ({error}). Give that model's "
+            "model.safetensors."
+        ) from error
+
+
+def timm_name(variable: keras.Variable) -> str:
+    return "weight" if variable.name == "kernel" else _BATCH_NORM.get(variable.name, variable.name)
+
+
+def to_keras_layout(tensor: np.ndarray, layer: keras.Layer) -> np.ndarray:
+    """PyTorch keeps a kernel as `[out, in, h, w]`, and a depthwise one as `[in, 1, h, w]`."""
+    if tensor.ndim != 4:
+        return tensor
+    depthwise = isinstance(layer, keras.layers.DepthwiseConv2D)
+    return tensor.transpose((2, 3, 0, 1) if depthwise else (2, 3, 1, 0))
+
+
+def _download(repo: str) -> Path:
+    try:
+        return Path(huggingface_hub.hf_hub_download(repo, "model.safetensors"))
+    except Exception as error:  # the client raises its HTTP library's errors as well as its own
+        raise OctkerasError(
+            f"The pretrained weights {repo} could not be downloaded from huggingface.co "
+            f"({type(error).__name__}). Fetch its model.safetensors elsewhere and pass "
+            "weights=PATH, or weights=None (--set weights=none) for a random start."
+        ) from error

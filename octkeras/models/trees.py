@@ -1,0 +1,86 @@
+"""XGBoost's trees as a Keras layer, so that saved and exported models hold the real head."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import keras
+import numpy as np
+from keras import ops
+
+if TYPE_CHECKING:
+    import xgboost
+
+
+@keras.saving.register_keras_serializable("octkeras")
+class TreeEnsemble(keras.layers.Layer):
+    """The margins `[batch, classes]` of a multi-class booster on `[batch, features]`.
+
+    The nodes of all trees lie in flat tables, and every tree descends one level at a step. A leaf
+    leads to itself. Inputs are embeddings, which have no missing values.
+
+    Make one with `TreeEnsemble.from_booster`.
+    """
+
+    def __init__(self, classes: int, rounds: int, nodes: int, depth: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs | {"dtype": "float32", "trainable": False})
+        self.classes, self.rounds, self.nodes, self.depth = classes, rounds, nodes, depth
+        self.roots = self.add_weight((classes * rounds,), "zeros", "int32", name="roots")
+        self.feature = self.add_weight((nodes,), "zeros", "int32", name="feature")
+        self.left = self.add_weight((nodes,), "zeros", "int32", name="left")
+        self.threshold = self.add_weight((nodes,), "zeros", name="threshold")
+        self.leaf = self.add_weight((nodes,), "zeros", name="leaf")
+        self.intercept = self.add_weight((classes,), "zeros", name="intercept")
+        self.built = True
+
+    @classmethod
+    def from_booster(cls, booster: "xgboost.Booster", **kwargs: Any) -> "TreeEnsemble":
+        """Copy a `multi:softprob` booster, less any trees past its best iteration."""
+        if (best := booster.attr("best_iteration")) is not None:
+            booster = booster[: int(best) + 1]
+        learner = json.loads(booster.save_raw("json"))["learner"]
+        if not learner["objective"]["name"].startswith("multi:"):
+            raise ValueError(f"Expected multi:softprob, got {learner['objective']['name']}.")
+        model, parameters = learner["gradient_booster"]["model"], learner["learner_model_param"]
+        classes = int(parameters["num_class"])
+
+        roots, nodes, depth = [], list[tuple[float, ...]](), 0
+        for index in np.argsort(model["tree_info"], kind="stable"):
+            roots.append(len(nodes))
+            depth = max(depth, _flatten(model["trees"][index], nodes))
+        layer = cls(classes, len(roots) // classes, len(nodes), depth, **kwargs)
+        intercept = np.broadcast_to(json.loads(parameters["base_score"]), classes)
+        layer.set_weights([np.array(roots), *np.array(nodes).T, intercept])
+        return layer
+
+    def call(self, embedding: Any) -> Any:
+        values = ops.reshape(embedding, (-1,))
+        first = ops.expand_dims(ops.arange(ops.shape(embedding)[0], dtype="int32"), 1)
+        node = ops.zeros_like(first) + self.roots
+        first = first * embedding.shape[-1]
+        for _ in range(self.depth):
+            value = ops.take(values, first + ops.take(self.feature, node))
+            goes_right = value >= ops.take(self.threshold, node)
+            node = ops.take(self.left, node) + ops.cast(goes_right, "int32")
+        leaves = ops.reshape(ops.take(self.leaf, node), (-1, self.classes, self.rounds))
+        return ops.sum(leaves, axis=-1) + self.intercept
+
+    def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, int]:
+        return input_shape[0], self.classes
+
+    def get_config(self) -> dict[str, Any]:
+        sizes = ("classes", "rounds", "nodes", "depth")
+        return super().get_config() | {name: getattr(self, name) for name in sizes}
+
+
+def _flatten(tree: dict[str, Any], nodes: list[tuple[float, ...]]) -> int:
+    """Append `(feature, left, threshold, leaf)` rows, siblings side by side. Returns the depth."""
+    root, queue = len(nodes), [(0, 0)]
+    for node, level in queue:
+        # XGBoost keeps a leaf's value where a split has its threshold.
+        left, number = tree["left_children"][node], tree["split_conditions"][node]
+        if left == -1:
+            nodes.append((0, len(nodes), np.inf, number))
+        else:
+            nodes.append((tree["split_indices"][node], root + len(queue), number, 0))
+            queue += [(left, level + 1), (tree["right_children"][node], level + 1)]
+    return queue[-1][1]
