@@ -1,0 +1,1 @@
+"""Settings and the run folder. Nothing here imports TensorFlow."""

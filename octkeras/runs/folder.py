@@ -1,0 +1,110 @@
+"""A run folder: what it holds, and how to read it."""
+
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from octkeras import __version__
+from octkeras.contract import FORMAT_VERSION, OctkerasError, check_format
+from octkeras.data.writing import read_rows, write_rows
+from octkeras.runs.settings import Settings
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SETTINGS = "settings.json"
+KERAS = "model.keras"
+ONNX = "model.onnx"
+BOOSTER = "booster.ubj"
+HISTORY = "history.csv"
+SPLIT = "split.csv"
+HASHES = "hashes.txt"
+SPLIT_COLUMNS = ("path", "frame", "label", "patient", "split", "hash")
+_OWN_FILES = (SETTINGS, KERAS, ONNX, BOOSTER, HISTORY, SPLIT, HASHES, "report.html", "scans.csv")
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run.
+
+    Attributes:
+        data: The data set that it was made from. A published run names none.
+    """
+
+    folder: Path
+    settings: Settings
+    data: str | None
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike[str]) -> "Run":
+        path = Path(folder, SETTINGS)
+        try:
+            record = json.loads(path.read_bytes())
+            check_format(record["format_version"], folder)
+            return cls(Path(folder), Settings(**record["settings"]), record["data"])
+        except FileNotFoundError:
+            raise OctkerasError(f"{folder} is not a run: it has no {SETTINGS}.") from None
+        except (OSError, json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
+            raise OctkerasError(f"{path} cannot be read: {error!r}.") from error
+
+    def file(self, name: str) -> Path | None:
+        return path if (path := self.folder / name).is_file() else None
+
+    def split(self) -> "pd.DataFrame | None":
+        import pandas as pd
+
+        if not (path := self.file(SPLIT)):
+            return None
+        return pd.DataFrame(read_rows(path), columns=SPLIT_COLUMNS).astype({"frame": int})
+
+    def history(self) -> "pd.DataFrame | None":
+        import pandas as pd
+
+        return pd.read_csv(path) if (path := self.file(HISTORY)) else None
+
+    def fitted_hashes(self) -> set[str]:
+        """The scans that fitted anything in this run, or in a run that it came from."""
+        if not (path := self.file(HASHES)):
+            raise OctkerasError(
+                f"{self.folder} has lost its {HASHES}, so its own scans cannot be left out. "
+                "Restore it, or name the model file in place of the folder."
+            )
+        return set(path.read_text().split())
+
+
+def write_records(
+    folder: Path,
+    settings: Settings,
+    data: str | os.PathLike[str],
+    split: "pd.DataFrame",
+    inherited: Iterable[str] = (),
+) -> None:
+    """Write what a run was made from into a folder that `staged` will publish."""
+    write_rows(folder / SPLIT, split.to_dict("records"), SPLIT_COLUMNS)
+    hashes = {*inherited, *split["hash"][split["split"] != "test"]}
+    (folder / HASHES).write_text("".join(f"{digest}\n" for digest in sorted(hashes)))
+    write_settings(folder, settings, str(Path(data).resolve()))
+
+
+def write_settings(folder: Path, settings: Settings, data: str | None) -> None:
+    record: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "octkeras": __version__,
+        "data": data,
+        "settings": asdict(settings),
+    }
+    (folder / SETTINGS).write_text(json.dumps(record, indent=2) + "\n")
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / SETTINGS).is_file() and any((folder / n).is_file() for n in (KERAS, ONNX))
+
+
+def refuse_run_file(path: str | os.PathLike[str]) -> None:
+    """Keep a command's output from replacing part of a run."""
+    target = Path(path).resolve()
+    if target.name in _OWN_FILES and is_run(target.parent):
+        raise OctkerasError(f"{path} belongs to the run {target.parent}. Choose another --out.")

@@ -1,0 +1,194 @@
+"""Every choice that a run makes, and the recipes that set them."""
+
+import dataclasses
+import difflib
+import math
+import os
+import types
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, NamedTuple
+
+from octkeras.contract import Enhancement, OctkerasError, Precision
+
+
+class Range(NamedTuple):
+    low: float
+    high: float
+    wording: str
+
+
+Count = Annotated[int, Range(0, math.inf, "a whole number from 0")]
+Positive = Annotated[int, Range(1, math.inf, "a whole number from 1")]
+Amount = Annotated[float, Range(0, 1e9, "a number from 0")]
+Fraction = Annotated[float, Range(0, 1, "a number from 0 to 1")]
+Rate = Annotated[float, Range(0, 1 - 1e-9, "a number from 0 to below 1")]
+Share = Annotated[float, Range(1e-9, 1 - 1e-9, "a number between 0 and 1, such as 0.95")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """How the reliability layers are fitted. `docs/settings.md` explains each field."""
+
+    coverage: Share = 0.99
+    class_conditional: bool = False
+    max_risk: Share | None = None
+    entropy_quantile: Share | None = 0.75
+    max_spread: Amount | None = 0.15
+    ood_quantile: Share | None = 0.97
+    always_refer: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = _convert(field.name, getattr(self, field.name), field.type)
+            object.__setattr__(self, field.name, value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Rules):
+    """A whole run. The defaults are DAVis-Net's; `docs/settings.md` explains each field.
+
+    Values may be given as text, as the command line does: `Settings(epochs="10").epochs == 10`.
+    """
+
+    recipe: Literal["davisnet", "hybrid", "compact", "baseline"] = "davisnet"
+    seed: Annotated[int, Range(0, 2**31 - 1, "a whole number from 0 to 2147483647")] = 42
+
+    # Data
+    split_by: Literal["patient", "image"] = "patient"
+    validation_share: Share = 0.10
+    calibration_share: Share = 0.15
+    test_share: Rate = 0.10
+    size: Annotated[int, Range(32, 2048, "a whole number from 32 to 2048")] = 224
+    enhancement: Enhancement = "none"
+    augmentation: Literal["none", "paper", "scanners"] = "paper"
+    double_minority: bool = True
+    class_weights: bool = True
+    cutmix: Fraction = 0.0
+
+    # Network
+    backbone: str = "vgg16"
+    weights: str | None = "pretrained"
+    start_from: str | None = None
+    width: Annotated[float, Range(1 / 64, 1, "a number from 1/64 to 1")] = 1.0
+    frozen_blocks: Count = 2
+    dropout: Rate = 0.4
+    transformer_blocks: Count = 4
+    feed_forward: Positive = 512
+    norm_first: bool = True
+    activation: Literal["gelu", "relu"] = "gelu"
+
+    # Fitting
+    warmup_epochs: Count = 0
+    epochs: Count = 40
+    batch_size: Annotated[int, Range(2, math.inf, "a whole number from 2")] = 32
+    learning_rate: Annotated[float, Range(1e-12, math.inf, "a number above 0")] = 5e-4
+    backbone_learning_rate: Amount | None = 5e-5
+    weight_decay: Amount = 1e-4
+    clip_norm: Amount | None = 1.0
+    gamma: Amount = 2.0
+    aux_weight: Amount = 0.3
+    schedule: Literal["plateau", "cosine"] = "plateau"
+    monitor: Literal["accuracy", "loss", "last"] = "accuracy"
+    plateau_factor: Share = 0.5
+    plateau_patience: Positive = 3
+    patience: Positive | None = 7
+    policy: Literal["auto", "float32", "mixed_bfloat16", "mixed_float16"] = "auto"
+    xla: bool | None = None
+
+    # Boosting
+    head: Literal["softmax", "trees"] = "softmax"
+    trees: Positive = 300
+    tree_depth: Positive = 4
+    tree_learning_rate: Fraction = 0.1
+    tree_subsample: Fraction = 0.8
+
+    # Verdict
+    mc_samples: Positive = 50
+    reject_on: tuple[str, ...] = ("mid_features",)
+    unit_length: bool = True
+    precision: Precision = "fp32"
+
+    @classmethod
+    def of(cls, recipe: str = "davisnet", /, **changes: object) -> "Settings":
+        """A recipe's settings, with changes: `Settings.of("hybrid", epochs=5)`."""
+        if recipe not in RECIPES:
+            raise OctkerasError(f"The recipe must be one of {', '.join(RECIPES)}, not {recipe!r}.")
+        return cls().replace(**{"recipe": recipe, **RECIPES[recipe], **changes})
+
+    def replace(self, **changes: Any) -> "Settings":
+        names = [field.name for field in dataclasses.fields(self)]
+        for name in changes.keys() - set(names):
+            close = difflib.get_close_matches(name, names, n=1)
+            hint = f"Did you mean {close[0]}?" if close else f"They are {', '.join(names)}."
+            raise OctkerasError(f"There is no setting {name!r}. {hint}")
+        return dataclasses.replace(self, **changes)
+
+
+RECIPES: Mapping[str, Mapping[str, object]] = {
+    "davisnet": {},
+    "hybrid": {
+        "backbone": "efficientnetv2-l",
+        "frozen_blocks": 5,
+        "double_minority": False,
+        "cutmix": 0.5,
+        "dropout": 0.38,
+        "warmup_epochs": 5,
+        "epochs": 20,
+        "learning_rate": 1.59e-4,
+        "backbone_learning_rate": None,
+        "gamma": 1.36,
+        "schedule": "cosine",
+        "patience": None,
+        "head": "trees",
+        "mc_samples": 20,
+    },
+    "compact": {
+        "backbone": "resnet18",
+        "augmentation": "scanners",
+        "learning_rate": 1e-3,
+        "backbone_learning_rate": None,
+        "weight_decay": 0.02,
+        "schedule": "cosine",
+        "monitor": "last",
+        "patience": None,
+        "precision": "int8",
+    },
+    "baseline": {
+        "frozen_blocks": 0,
+        "warmup_epochs": 5,
+        "gamma": 0.0,
+        "monitor": "loss",
+        "plateau_factor": 0.2,
+        "plateau_patience": 2,
+        "patience": 5,
+    },
+}
+
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def _convert(name: str, value: Any, kind: Any) -> Any:
+    """`value`, which may be text, as the type that the field declares."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    text = str(value).strip().lower()
+    if origin in (typing.Union, types.UnionType):
+        return None if text == "none" else _convert(name, value, arguments[0])
+    if origin is tuple:
+        return tuple(filter(None, value.split(",")) if isinstance(value, str) else value)
+    if kind is str:
+        return os.fspath(value)
+    try:
+        if kind is bool:
+            wording = "true or false"
+            return _TRUTH[text]
+        if origin is Literal:
+            wording = f"one of {', '.join(arguments)}"
+            return arguments[arguments.index(text)]
+        number, (low, high, wording) = arguments
+        if low <= number(text) <= high:
+            return number(text)
+    except (KeyError, ValueError):
+        pass
+    raise OctkerasError(f"{name} must be {wording}, not {value!r}.")

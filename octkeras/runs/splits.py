@@ -1,0 +1,130 @@
+"""A run's scans: find them again, and keep them out of what it is judged on."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from octkeras.contract import Metadata, OctkerasError
+from octkeras.data.examples import Examples
+from octkeras.data.listing import list_dataset
+from octkeras.data.loading import load_scans
+from octkeras.runs.folder import SPLIT, Run
+from octkeras.runs.resolving import ModelFiles
+
+
+def by_role(pixels: np.ndarray, table: pd.DataFrame, classes: Sequence[str]) -> dict[str, Examples]:
+    """The scans of each split but `test`. The table's index gives their rows in `pixels`."""
+    return {
+        str(role): Examples.of(
+            pixels, labels=rows["label"], patients=rows["patient"], classes=classes, rows=rows.index
+        )
+        for role, rows in table[table["split"] != "test"].groupby("split")
+    }
+
+
+def match_classes(labels: pd.Series, classes: Sequence[str]) -> pd.Series:
+    """Spell labels as the model does, where they differ only in letter case."""
+    spelling = {name.casefold(): name for name in classes}
+    return labels.map(lambda label: spelling.get(label.casefold(), label))
+
+
+def recorded_scans(
+    model: ModelFiles, metadata: Metadata, data: str | os.PathLike[str] | None
+) -> tuple[Run, dict[str, Examples]]:
+    """The scans that a run was fitted on, in their recorded roles, recognised by their pixels."""
+    split = model.run.split() if model.run else None
+    if model.run is None or split is None:
+        raise OctkerasError(
+            f"Changing precision refits the thresholds, which needs a run folder with its {SPLIT}; "
+            f"{model.name} has none. On new data, use: octkeras calibrate --precision."
+        )
+    split = split[split["split"] != "test"]
+    way_out = "Pass --data with the data set's present place."
+    if data is None and not Path(split["path"].iloc[0]).exists():
+        raise OctkerasError(f"The run's scan {split['path'].iloc[0]} is gone. {way_out}")
+    listed = split if data is None else list_dataset(data)
+    loaded = load_scans(listed, metadata.size, metadata.enhancement)
+    rows = split["hash"].map(dict(zip(loaded.table["hash"], loaded.table.index, strict=True)))
+    if (lost := split["path"][rows.isna()]).size:
+        raise OctkerasError(
+            f"{len(lost):,} of the run's {len(split):,} scans are missing or changed, such as "
+            f"{lost.iloc[0]}. {way_out}"
+        )
+    return model.run, by_role(loaded.pixels, split.set_axis(rows.astype(int)), metadata.classes)
+
+
+def unseen(
+    table: pd.DataFrame, model: ModelFiles, data: str | os.PathLike[str]
+) -> tuple[pd.DataFrame, list[str]]:
+    """The rows whose scans and patients fitted nothing in the model, and notes for the user."""
+    seen, notes = _seen(table, model, data)
+    if seen.all():
+        raise OctkerasError(
+            f"{model.name} was fitted on all {len(table):,} scans of {data}, or on their patients. "
+            "Give scans of other patients."
+        )
+    if seen.any():
+        notes.append(f"Left out {_count(table[seen])} that the run was fitted on.")
+    return table[~seen], notes
+
+
+def keep_fitted_in_train(
+    table: pd.DataFrame, parent: ModelFiles | None, data: str | os.PathLike[str]
+) -> tuple[pd.DataFrame, list[str]]:
+    """When fine-tuning, what fitted the earlier model can train again but cannot judge."""
+    if parent is None:
+        return table, []
+    seen, notes = _seen(table, parent, data)
+    # A run's own validation and calibration patients set no weight, and may keep those roles.
+    if parent.run and (split := parent.run.split()) is not None:
+        held_out = table["hash"].isin(split["hash"][~split["split"].isin(["train", "test"])])
+        seen &= ~table["patient"].isin(table["patient"][held_out]) | (table["split"] == "test")
+    dropped = seen & (table["split"] != "train")
+    if dropped.any():
+        notes.append(
+            f"Left {_count(table[dropped])} out of validation, calibration and test, because "
+            f"{parent.name} was fitted on them."
+        )
+    table = table[~dropped]
+    if missing := {"validation", "calibration"} - set(table["split"]):
+        raise OctkerasError(
+            f"{parent.name} was fitted on every {missing.pop()} patient of {data}. "
+            "Add new patients."
+        )
+    return table, notes
+
+
+def _seen(
+    table: pd.DataFrame, model: ModelFiles, data: str | os.PathLike[str]
+) -> tuple[pd.Series, list[str]]:
+    """Which rows are scans or patients that the model was fitted on.
+
+    Scans are matched by their pixels. Patient ids count only within the run's own data set, known
+    by its place or by any scan in common: another clinic may use the same numbers.
+    """
+    if (run := model.run) is None:
+        return pd.Series(False, table.index), [
+            f"{model.name} is a bare model file, so it was not checked whether it was fitted on "
+            "these scans or patients. If it was, every figure is too good."
+        ]
+    seen = table["copy_group"].isin(table["copy_group"][table["hash"].isin(run.fitted_hashes())])
+    patients, notes = set(table["patient"][seen]), []
+    if (split := run.split()) is not None and run.settings.split_by == "patient":
+        fitted = set(split["patient"][split["split"] != "test"])
+        is_inside = run.data is not None and Path(data).resolve().is_relative_to(run.data)
+        if is_inside or seen.any() or table["hash"].isin(split["hash"]).any():
+            patients |= fitted
+        elif shared := fitted & set(table["patient"]):
+            notes.append(
+                f"{len(shared):,} patient ids are also in the run's data, with no scan in common. "
+                "They were taken to be other people."
+            )
+    return seen | table["patient"].isin(patients - {""}), notes
+
+
+def _count(rows: pd.DataFrame) -> str:
+    patients = len(set(rows["patient"]) - {""})
+    return f"{len(rows):,} scans" + (f" of {patients:,} patients" if patients else "")
