@@ -1,0 +1,28 @@
+"""The public Keras layers. Importing this registers them all for `keras.saving.load_model`."""
+
+from octkeras.models.cbam import CBAM
+from octkeras.models.scaling import ScanScaling
+from octkeras.models.transformer import LearnedPositions, SelfAttention
+from octkeras.models.trees import TreeEnsemble
+from octkeras.reliability.conformal import ConformalSets
+from octkeras.reliability.grad_cam import GradCAM
+from octkeras.reliability.mahalanobis import MahalanobisScore
+from octkeras.reliability.mc_dropout import MCDropout
+from octkeras.reliability.tail import Tail
+from octkeras.reliability.temperature import TemperatureScaling
+from octkeras.reliability.triage import Triage
+
+__all__ = [
+    "CBAM",
+    "ConformalSets",
+    "GradCAM",
+    "LearnedPositions",
+    "MCDropout",
+    "MahalanobisScore",
+    "ScanScaling",
+    "SelfAttention",
+    "Tail",
+    "TemperatureScaling",
+    "TreeEnsemble",
+    "Triage",
+]

@@ -1,0 +1,5 @@
+"""Layers that say how far a classifier can be trusted, and the graph that joins them."""
+
+from octkeras.quiet import import_tensorflow
+
+import_tensorflow()

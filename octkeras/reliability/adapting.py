@@ -1,0 +1,142 @@
+"""Fit a tail's reliability layers. Training, recalibration and export all come here."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tqdm import tqdm
+
+from octkeras.contract import Calibration, Decision, OctkerasError
+from octkeras.data.examples import Examples
+from octkeras.reliability.conformal import conformal_floors
+from octkeras.reliability.quantiles import patients_for_coverage
+from octkeras.reliability.requirements import check_rules
+from octkeras.reliability.risk import Outcomes, certify
+from octkeras.reliability.tail import Tail
+from octkeras.runs.settings import Rules
+
+Trunk = Callable[[np.ndarray], Mapping[str, Any]]
+"""From uint8 scans to the trunk's outputs, in Keras or in ONNX Runtime."""
+Measures = dict[str, np.ndarray]
+SWEEP = (0.9, 0.95, 0.97, 0.99)
+
+
+def adapt_tail(
+    tail: Tail,
+    trunk: Trunk,
+    rules: Rules,
+    *,
+    validation: Examples,
+    calibration: Examples,
+    train: Examples | None = None,
+    risk: Examples | None = None,
+) -> None:
+    """Fit each layer on its own patients, running the trunk once a scan.
+
+    Args:
+        train: Gives the rejection statistics. Without it, they and their threshold both stay: a
+            new threshold alone would admit whatever the new scans hold.
+        validation: Gives the temperature.
+        calibration: Gives the thresholds.
+        risk: Tests the entropy threshold, if `rules.max_risk` is set.
+    """
+    classes, labels, patients = tail.metadata.classes, calibration.labels, calibration.patients
+    check_rules(rules, classes, np.array(classes)[labels], patients)
+    _check_apart(train=train, validation=validation, calibration=calibration, risk=risk)
+    measure = measurer(tail, trunk)
+
+    if train is not None:
+        tail.mahalanobis.adapt(measure(train, "Rejection")["vector"], train.labels)
+    tail.temperature.adapt(measure(validation, "Temperature")["logits"], validation.labels)
+
+    measures = measure(calibration, "Thresholds")
+    probabilities = _numpy(tail.temperature(measures["logits"]))
+    tail.conformal.coverage = rules.coverage
+    tail.conformal.class_conditional = rules.class_conditional
+    tail.conformal.adapt(probabilities, labels, patients)
+
+    triage, max_ood_score = tail.triage, tail.triage.max_ood_score.numpy()
+    triage.max_spread = rules.max_spread
+    triage.always_refer = tuple(map(classes.index, rules.always_refer))
+    triage.adapt(
+        measures["entropy"],
+        _numpy(tail.mahalanobis(measures["vector"])),
+        patients,
+        entropy_quantile=None if rules.max_risk else rules.entropy_quantile,
+        ood_quantile=rules.ood_quantile,
+    )
+    if train is None:
+        triage.max_ood_score.assign(max_ood_score)
+    if rules.max_risk:
+        if risk is None:
+            raise OctkerasError("max_risk needs `risk` patients, who set no other threshold.")
+        risk = risk.one_per_patient()
+        test = _outcomes(tail, measure(risk, "Risk"), risk)
+        guide = _outcomes(tail, measures, calibration)
+        triage.max_entropy.assign(certify(guide, test, rules.max_risk))
+    record = _record(tail, rules, probabilities, calibration)
+    tail.metadata = replace(tail.metadata, calibration=record)
+
+
+def measurer(tail: Tail, trunk: Trunk) -> Callable[[Examples, str], Measures]:
+    """A function that gives `Tail.measure` of each scan, and keeps no feature map."""
+    from_trunk = tf.function(tail.measure, reduce_retracing=True, autograph=False)
+
+    def measure(examples: Examples, title: str) -> Measures:
+        batches = []
+        with tqdm(desc=title, total=len(examples), leave=False, disable=None) as bar:
+            for scans in examples.batches(16):
+                batches.append(keras.tree.map_structure(_numpy, from_trunk(dict(trunk(scans)))))
+                bar.update(len(scans))
+        return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+    return measure
+
+
+def _check_apart(**groups: Examples | None) -> None:
+    roles: dict[object, str] = {}
+    for role, examples in groups.items():
+        for patient in () if examples is None else examples.patients.tolist():
+            if roles.setdefault(patient, role) != role:
+                raise OctkerasError(
+                    f"Patient {patient} is in both {roles[patient]} and {role}. The guarantees "
+                    "need different patients in each."
+                )
+
+
+def _outcomes(tail: Tail, measures: Measures, examples: Examples) -> Outcomes:
+    trusted = _numpy(tail.decide(measures)["decision"]) == Decision.TRUST
+    return Outcomes(measures["entropy"], trusted, measures["logits"].argmax(1) != examples.labels)
+
+
+def _record(tail: Tail, rules: Rules, probabilities: np.ndarray, scans: Examples) -> Calibration:
+    def threshold(variable: keras.Variable) -> float | None:
+        return None if math.isinf(value := float(variable.numpy())) else value
+
+    def floors(coverage: float) -> tuple[float, ...]:
+        arguments = (scans.labels, scans.patients, coverage, rules.class_conditional)
+        return tuple(conformal_floors(probabilities, *arguments).tolist())
+
+    groups = scans.labels if rules.class_conditional else np.zeros(len(scans))
+    fewest = min(len(set(scans.patients[groups == group])) for group in set(groups))
+    return Calibration(
+        temperature=float(tail.temperature.temperature.numpy()),
+        coverage=rules.coverage,
+        class_conditional=rules.class_conditional,
+        floors=floors(rules.coverage),
+        sweep={str(c): floors(c) for c in SWEEP if patients_for_coverage(c) <= fewest},
+        entropy_threshold=threshold(tail.triage.max_entropy),
+        spread_threshold=rules.max_spread,
+        ood_threshold=threshold(tail.triage.max_ood_score),
+        always_refer=rules.always_refer,
+        max_risk=rules.max_risk,
+        scans=len(scans),
+        patients=len(set(scans.patients)),
+    )
+
+
+_numpy = keras.ops.convert_to_numpy

@@ -1,0 +1,50 @@
+"""Share patients between the things that must be fitted on different ones."""
+
+import pandas as pd
+
+from octkeras.contract import OctkerasError
+from octkeras.data.splitting import assign_patients
+from octkeras.reliability.quantiles import patients_for_coverage
+from octkeras.reliability.risk import patients_for_risk
+from octkeras.runs.settings import Rules
+
+MIN_PATIENTS = 10
+
+
+def deal_new_patients(
+    table: pd.DataFrame, rules: Rules, *, refit_rejection: bool, seed: int
+) -> pd.DataFrame:
+    """Give a recalibration's scans their `split`. Thresholds get the patients they need first."""
+    total = table["patient"].nunique()
+    wishes = {"validation": 0.15 if rules.max_risk else 0.3, "train": 0.35 * refit_rejection}
+    least = max(1, min(MIN_PATIENTS, total // 4))
+    scale = min(1.0, (1 - _needed_share(table, rules)) / sum(wishes.values()))
+    counts = {role: max(int(total * wish * scale), least) for role, wish in wishes.items() if wish}
+    counts["calibration"] = total - sum(counts.values())
+    return table.assign(split=assign_patients(table, counts, seed))
+
+
+def set_aside_risk(table: pd.DataFrame, rules: Rules, *, seed: int, source: object) -> pd.DataFrame:
+    """With `max_risk`, move most calibration patients to a `risk` split that sets no threshold."""
+    if rules.max_risk is None:
+        return table
+    pool = table[table["split"] == "calibration"]
+    total = pool["patient"].nunique()
+    kept = round(total * min(1.0, max(0.25, _needed_share(pool, rules))))
+    needed = patients_for_risk(rules.max_risk)
+    if total - kept < needed:
+        raise OctkerasError(
+            f"Certifying an error of at most {rules.max_risk * 100:g}% needs at least {needed} "
+            f"trusted patients who set no other threshold; {source} leaves {total - kept} for "
+            f"that, after the {kept} who set thresholds. Add patients, or allow a higher risk."
+        )
+    roles = assign_patients(pool, {"calibration": kept, "risk": total - kept}, seed)
+    return table.assign(split=roles.combine_first(table["split"]))
+
+
+def _needed_share(table: pd.DataFrame, rules: Rules) -> float:
+    """The share of these patients that the coverage needs, with a little for uneven deals."""
+    needed = patients_for_coverage(rules.coverage) + 1
+    if rules.class_conditional:
+        return (needed + 2) / table.groupby("label")["patient"].nunique().min()
+    return needed / table["patient"].nunique()
