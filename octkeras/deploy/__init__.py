@@ -1,0 +1,1 @@
+"""ONNX conversion, quantisation, the predictor and the server."""
