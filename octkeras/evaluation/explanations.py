@@ -1,0 +1,115 @@
+"""Every explanation that a model's files allow, as maps and as pictures."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from octkeras.attribution.overlays import overlay
+from octkeras.contract import Metadata
+from octkeras.data.prepare import prepare
+from octkeras.evaluation.evidence import Picture
+from octkeras.runs.folder import BOOSTER
+from octkeras.runs.resolving import ModelFiles
+
+if TYPE_CHECKING:
+    import keras
+    import shap
+
+Maps = dict[str, np.ndarray]
+NAMES = {"grad-cam": "Grad-CAM", "grad-cam++": "Grad-CAM++", "score-cam": "Score-CAM"}
+
+
+class Explainer:
+    """Explains one model. TensorFlow is imported only for what the ONNX graph cannot give."""
+
+    def __init__(self, files: ModelFiles, metadata: Metadata) -> None:
+        self.files, self.metadata = files, metadata
+        self.booster_path = files.run.file(BOOSTER) if files.run else None
+
+    @cached_property
+    def network(self) -> "keras.Model":
+        path = self.files.require_keras("Any explanation but Grad-CAM at `features`")
+        from octkeras.reliability.verdict import classifier_of, load_verdict
+
+        return classifier_of(load_verdict(path))
+
+    @property
+    def whose(self) -> str:
+        """Which head the heatmaps explain, where there are two."""
+        if self.metadata.head == "softmax":
+            return ""
+        return (
+            " Trees have no gradient, so heatmaps explain the network's softmax head, for the "
+            "class that the trees chose. SHAP explains the trees."
+        )
+
+    def cams(
+        self, scans: np.ndarray, outputs: Mapping[str, Any], methods: Sequence[Any], layer: str
+    ) -> Maps:
+        """Each method's maps for the predicted class, given the graph's `outputs` on `scans`."""
+        maps = {"grad-cam": outputs["heatmap"]} if layer == "features" else {}
+        if rest := tuple(method for method in methods if method not in maps):
+            network, classes = self.network, outputs["probabilities"].argmax(axis=1)
+            from octkeras.attribution.cams import cams
+
+            maps |= cams(network, scans, rest, layer=layer, classes=classes)
+        return {method: maps[method] for method in methods}
+
+    def attention(self, scans: np.ndarray) -> Maps:
+        network = self.network
+        from octkeras.attribution.attention import attention_maps
+
+        return attention_maps(network, scans)
+
+    def layers(self) -> list[str]:
+        """Where maps are drawn by default: at each scale of attention, or else at the last map."""
+        names = [layer.name for layer in self.network.layers] if self.files.keras else []
+        return ["features", *(["cbam1"] if "cbam1" in names else [])]
+
+    def softmax_logits(self, embeddings: np.ndarray) -> np.ndarray:
+        return np.asarray(self.network.get_layer("logits")(embeddings))
+
+    def shap(self, embeddings: np.ndarray) -> "shap.Explanation":
+        import xgboost
+
+        from octkeras.attribution.shapley import shap_values
+
+        return shap_values(xgboost.Booster(model_file=self.booster_path), embeddings)
+
+    def shap_summaries(self, embeddings: np.ndarray) -> list[Picture]:
+        from octkeras.attribution.shapley import summary_plot
+
+        values = self.shap(embeddings[:: max(1, len(embeddings) // 500)])
+        return [
+            Picture(summary_plot(values, index), f"What moves the margin of {name}", wide=True)
+            for index, name in enumerate(self.metadata.classes)
+        ]
+
+    def shap_of_scan(self, outputs: Mapping[str, np.ndarray], scan: int) -> Picture:
+        from octkeras.attribution.shapley import scan_plot
+
+        target = int(outputs["probabilities"][scan].argmax())
+        image = scan_plot(self.shap(outputs["embedding"][scan : scan + 1]), 0, target)
+        caption = f"SHAP: how this scan's {self.metadata.classes[target]} margin adds up"
+        return Picture(image, caption, wide=True)
+
+
+def attention_pictures(
+    pixels: np.ndarray, attention: Maps, scan: int
+) -> Iterator[tuple[str, Picture]]:
+    """One scan's attention by layer: a CBAM's as an overlay, a block's as a sheet of its heads."""
+    for name, maps in attention.items():
+        if maps.ndim == 3:
+            yield name, Picture(overlay(pixels, maps[scan]), f"Spatial attention of {name}")
+        else:
+            caption = f"{name}: where each head looks, heads in reading order, each to its own peak"
+            yield name, Picture(_sheet(pixels, maps[scan]), caption, wide=True)
+
+
+def _sheet(pixels: np.ndarray, heads: np.ndarray, columns: int = 8) -> np.ndarray:
+    small = prepare(pixels, (144, 144))[..., 0]
+    tiles = [overlay(small, head / head.max()) for head in heads]
+    tiles = [np.pad(tile, ((2, 2), (2, 2), (0, 0)), constant_values=255) for tile in tiles]
+    return np.vstack([np.hstack(tiles[i : i + columns]) for i in range(0, len(tiles), columns)])
