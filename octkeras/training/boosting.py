@@ -1,0 +1,32 @@
+"""Fit XGBoost on a network's embeddings."""
+
+import keras
+import numpy as np
+import xgboost
+from tqdm import tqdm
+
+from octkeras.data.examples import Examples
+from octkeras.models.inference import compiled
+from octkeras.runs.settings import Settings
+from octkeras.training.losses import class_weights
+
+
+def embed(network: keras.Model, examples: Examples) -> np.ndarray:
+    """The embedding of each scan, unaugmented and without dropout."""
+    forward = compiled(keras.Model(network.input, network.get_layer("embedding").output))
+    batches = tqdm(examples.batches(32), "Embedding", -(-len(examples) // 32), False, disable=None)
+    return np.concatenate([forward(batch) for batch in batches]).astype(np.float32)
+
+
+def boost(embeddings: np.ndarray, examples: Examples, settings: Settings) -> xgboost.Booster:
+    weights = class_weights(examples.counts())[examples.labels] if settings.class_weights else None
+    parameters = {
+        "objective": "multi:softprob",
+        "num_class": len(examples.classes),
+        "max_depth": settings.tree_depth,
+        "learning_rate": settings.tree_learning_rate,
+        "subsample": settings.tree_subsample,
+        "seed": settings.seed,
+    }
+    data = xgboost.DMatrix(embeddings, examples.labels, weight=weights)
+    return xgboost.train(parameters, data, settings.trees)

@@ -1,0 +1,155 @@
+"""Fit a network: a stage with the backbone frozen, if asked for, then fine-tuning."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tqdm import tqdm
+
+from octkeras.contract import OctkerasError
+from octkeras.data.examples import Examples
+from octkeras.models.graph import backbone_layers, tap
+from octkeras.runs.settings import Settings
+from octkeras.runs.staging import CHECKPOINT
+from octkeras.training import hardware, schedule
+from octkeras.training.checkpoint import Checkpoint
+from octkeras.training.networks import build_network, in_float32
+from octkeras.training.pipeline import steps
+from octkeras.training.stepping import Stepper
+
+log = logging.getLogger(__name__)
+_MEASURES = ("loss", "accuracy", "val_loss", "val_accuracy")
+
+
+def fit_network(
+    train: Examples, validation: Examples, settings: Settings, folder: Path
+) -> tuple[keras.Model, list[dict[str, Any]]]:
+    """Build the recipe's network for this hardware and `fit` it. It is returned in float32."""
+    strategy = hardware.strategy()
+    if settings.batch_size % (replicas := strategy.num_replicas_in_sync):
+        raise OctkerasError(f"batch_size must be a multiple of the {replicas} replicas.")
+    keras.utils.set_random_seed(settings.seed)
+    if hardware.has_gpu():
+        tf.config.experimental.enable_op_determinism()
+    with strategy.scope(), hardware.dtype_policy(settings.policy):
+        network = build_network(settings, train.classes)
+    tap(network, settings.reject_on)  # a misspelt layer is refused now, not after training
+    history = fit(network, train, validation, settings, folder)
+    with hardware.dtype_policy("float32"):
+        return in_float32(network, settings, train.classes), history
+
+
+def fit(
+    model: keras.Model, train: Examples, validation: Examples, settings: Settings, folder: Path
+) -> list[dict[str, Any]]:
+    """Train `model`, going on from the checkpoint in `folder` if there is one.
+
+    The model ends with the best weights of its last stage. Returns a row for each epoch.
+    """
+    if settings.double_minority:
+        train = train.with_minority_doubled()
+    state = Checkpoint()
+    if (folder / CHECKPOINT).exists():
+        state = Checkpoint.load(folder / CHECKPOINT)
+        log.info("Resuming after epoch %d.", len(state.history))
+
+    warm_up = settings.replace(epochs=settings.warmup_epochs, schedule="plateau", cutmix=0.0)
+    with _frozen(backbone_layers(model)):
+        if all(row["stage"] == "frozen" for row in state.history):
+            state = _fit_stage("frozen", model, train, validation, warm_up, state, folder)
+    return _fit_stage("fine-tune", model, train, validation, settings, state, folder).history
+
+
+def _fit_stage(
+    stage: str,
+    model: keras.Model,
+    train: Examples,
+    validation: Examples,
+    settings: Settings,
+    state: Checkpoint,
+    folder: Path,
+) -> Checkpoint:
+    if not settings.epochs:
+        return state
+    stepper = Stepper(model, train, settings)
+    rows = [row for row in state.history if row["stage"] == stage]
+    if rows:
+        _assign(model.variables, state.model)
+        _assign(stepper.optimizer.variables, state.optimizer)
+    while len(rows) < settings.epochs and not schedule.should_stop(rows, settings):
+        rates = schedule.learning_rates(rows, settings, steps(train, settings.batch_size))
+        row = _run_epoch(stepper, validation, len(state.history) + 1, rates) | {"stage": stage}
+        rows.append(row)
+        improved = schedule.best_epoch(rows, settings) == len(rows) - 1
+        state = Checkpoint(
+            history=[*state.history, row],
+            model=[variable.numpy() for variable in model.variables],
+            best=model.get_weights() if improved else state.best,
+            optimizer=[variable.numpy() for variable in stepper.optimizer.variables],
+        )
+        if hardware.is_chief():
+            state.save(folder / CHECKPOINT)
+            _report(row, f"{stage} {len(rows)}/{settings.epochs}", folder)
+    model.set_weights(state.best)
+    return state
+
+
+def _run_epoch(
+    stepper: Stepper, validation: Examples, epoch: int, rates: np.ndarray
+) -> dict[str, Any]:
+    started, measures = time.perf_counter(), []
+    batches = stepper.train_epoch(epoch, rates)
+    for batch in tqdm(batches, f"Epoch {epoch}", len(rates), leave=False, disable=None):
+        measures.append(_finite(batch, epoch))
+    means = [*np.concatenate(measures).mean(axis=0), *_finite(stepper.validate(validation), epoch)]
+    return {
+        "epoch": epoch,
+        **dict(zip(_MEASURES, map(float, means), strict=True)),
+        "learning_rate": float(rates[-1]),
+        "seconds": round(time.perf_counter() - started, 2),
+    }
+
+
+def _finite(measures: np.ndarray, epoch: int) -> np.ndarray:
+    if not np.isfinite(measures).all():
+        kept = f" The checkpoint of epoch {epoch - 1} is kept." if epoch > 1 else ""
+        raise OctkerasError(
+            f"The loss became NaN or infinite in epoch {epoch}.{kept} Train again with a lower "
+            "learning_rate, or with policy=float32."
+        )
+    return measures
+
+
+def _report(row: dict[str, Any], title: str, folder: Path) -> None:
+    log.info(
+        f"{title}: loss {row['loss']:.3f}, accuracy {row['accuracy']:.1%}; validation loss "
+        f"{row['val_loss']:.3f}, accuracy {row['val_accuracy']:.1%} ({row['seconds']:.0f} s)"
+    )
+    writer = tf.summary.create_file_writer(str(folder / "tensorboard"))
+    with writer.as_default(step=row["epoch"]):
+        for name in (*_MEASURES, "learning_rate"):
+            tf.summary.scalar(name, row[name])
+    writer.close()
+
+
+def _assign(variables: Sequence[keras.Variable], values: Sequence[np.ndarray]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)
+
+
+@contextmanager
+def _frozen(layers: Sequence[keras.Layer]) -> Iterator[None]:
+    trainable = [layer for layer in layers if layer.trainable]
+    for layer in trainable:
+        layer.trainable = False
+    try:
+        yield
+    finally:
+        for layer in trainable:
+            layer.trainable = True

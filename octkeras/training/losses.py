@@ -1,0 +1,51 @@
+"""The focal loss and class weights of both papers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+from numpy.typing import ArrayLike
+
+
+def class_weights(counts: ArrayLike) -> np.ndarray:
+    """Inverse-frequency weights, N / (classes x count), from the scans in each class."""
+    counts = np.asarray(counts, dtype=float)
+    return counts.sum() / (len(counts) * counts)
+
+
+@keras.saving.register_keras_serializable("octkeras")
+class FocalLoss(keras.losses.Loss):
+    """`-weight[c] * (1 - p[c]) ** gamma * log(p[c])` on logits, always in float32.
+
+    Labels are class indices `[batch]`, or one-hot or mixed rows `[batch, classes]`. With
+    `gamma=0` this is weighted cross-entropy. The class weights belong here because Keras's
+    `class_weight` cannot serve a model with two outputs.
+
+    >>> round(float(FocalLoss(gamma=2.0)(np.array([0]), np.zeros((1, 2)))), 4)  # log(2) / 4
+    0.1733
+    """
+
+    def __init__(
+        self,
+        gamma: float = 2.0,
+        class_weights: Sequence[float] | np.ndarray | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{"name": "focal", **kwargs, "dtype": "float32"})
+        self.gamma = gamma
+        self.class_weights = None if class_weights is None else [float(w) for w in class_weights]
+
+    def call(self, labels: Any, logits: Any) -> Any:
+        classes = logits.shape[-1]
+        if len(labels.shape) == 1 or labels.shape[-1] == 1:
+            labels = ops.one_hot(ops.cast(ops.reshape(labels, (-1,)), "int32"), classes)
+        log_p = ops.log_softmax(logits)
+        # The floor keeps the gradient finite at p = 1 when gamma is below 1.
+        focus = ops.power(ops.maximum(-ops.expm1(log_p), 1e-12), self.gamma)
+        weights = ops.convert_to_tensor(self.class_weights or [1.0] * classes, "float32")
+        return -ops.sum(weights * labels * focus * log_p, axis=-1)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"gamma": self.gamma, "class_weights": self.class_weights}

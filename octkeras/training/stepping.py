@@ -1,0 +1,105 @@
+"""One epoch of training or validation, on any number of replicas.
+
+This is a loop of its own because `model.fit` fails under `MultiWorkerMirroredStrategy`.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from octkeras.data.examples import Examples
+from octkeras.models.graph import backbone_layers
+from octkeras.runs.settings import Settings
+from octkeras.training import hardware
+from octkeras.training.losses import FocalLoss, class_weights
+from octkeras.training.optimizer import TwoRateAdamW
+from octkeras.training.pipeline import Shard, plain_batches, training_batches
+
+
+def make_optimizer(model: keras.Model, settings: Settings | None = None) -> TwoRateAdamW:
+    """The papers' optimiser for a network of this package, for `model.compile` too."""
+    settings = settings or Settings()
+    rate, backbone_rate = settings.learning_rate, settings.backbone_learning_rate
+    return TwoRateAdamW(
+        rate,
+        slow=[v.path for layer in backbone_layers(model) for v in layer.trainable_weights],
+        slow_factor=1.0 if backbone_rate is None else backbone_rate / rate,
+        decay_rate=settings.weight_decay,
+        global_clipnorm=settings.clip_norm,
+    )
+
+
+def by_head(outputs: Any) -> dict[str, Any]:
+    return outputs if isinstance(outputs, dict) else {"main": outputs}
+
+
+class Stepper:
+    """Compiled steps and a fresh optimiser for the variables that are trainable now."""
+
+    def __init__(self, model: keras.Model, train: Examples, settings: Settings) -> None:
+        self.model, self.train, self.settings = model, train, settings
+        self.strategy = hardware.strategy()
+        weights = class_weights(train.counts()) if settings.class_weights else None
+        self.losses = {
+            "main": (1.0, FocalLoss(settings.gamma, weights, reduction=None)),
+            "aux": (settings.aux_weight, FocalLoss(0.0, weights, reduction=None)),
+        }
+        with self.strategy.scope():
+            self.adamw = self.optimizer = make_optimizer(model, settings)
+            if model.get_layer("features").compute_dtype == "float16":
+                self.optimizer = keras.optimizers.LossScaleOptimizer(self.adamw)
+            self.optimizer.build(model.trainable_variables)
+        # XLA is slower than oneDNN on a CPU, and cannot compile synchronised BatchNorm.
+        alone = self.strategy.num_replicas_in_sync == 1
+        xla = hardware.has_gpu() and alone if settings.xla is None else settings.xla
+        self._learn = self._compile(self._learn_from, xla)
+        self._score = self._compile(lambda *batch: self._measure(*batch, training=False), xla)
+
+    def train_epoch(self, epoch: int, rates: np.ndarray) -> Iterator[np.ndarray]:
+        """Take a step at each learning rate. Yields each scan's loss and hit, `[batch, 2]`."""
+        batches = self._shard(lambda s: training_batches(self.train, self.settings, epoch, s))
+        for rate, batch in zip(rates, batches, strict=True):
+            self.adamw.learning_rate.assign(rate)
+            yield self._learn(batch).numpy()
+
+    def validate(self, examples: Examples) -> np.ndarray:
+        """The mean loss and the accuracy."""
+        batches = self._shard(lambda s: plain_batches(examples, self.settings.batch_size, s))
+        measures = np.concatenate([self._score(batch) for batch in batches])
+        return measures[: len(examples)].mean(axis=0)
+
+    def _measure(self, scans: tf.Tensor, labels: tf.Tensor, *, training: bool) -> tf.Tensor:
+        logits = by_head(self.model(tf.cast(scans, tf.float32), training=training))
+        loss = sum(self.losses[h][0] * self.losses[h][1](labels, z) for h, z in logits.items())
+        hit = tf.argmax(logits["main"], -1) == tf.argmax(labels, -1)
+        return tf.stack([loss, tf.cast(hit, tf.float32)], axis=1)
+
+    def _learn_from(self, scans: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+        variables = self.model.trainable_variables
+        # Watching frozen variables too would send gradients back through the frozen blocks.
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch([variable.value for variable in variables])
+            measures = self._measure(scans, labels, training=True)
+            loss = tf.reduce_sum(measures[:, 0]) / self.settings.batch_size
+            loss = self.optimizer.scale_loss(loss)
+        self.optimizer.apply(tape.gradient(loss, variables), variables)
+        return measures
+
+    def _compile(self, step: Callable[..., tf.Tensor], xla: bool) -> Callable[..., tf.Tensor]:
+        def on_replicas(batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+            return self.strategy.gather(self.strategy.run(step, batch), axis=0)
+
+        return tf.function(on_replicas, jit_compile=xla)
+
+    def _shard(self, batches: Callable[[Shard], tf.data.Dataset]) -> Any:
+        """Each machine makes only its own replicas' part of every batch."""
+
+        def local(context: tf.distribute.InputContext) -> tf.data.Dataset:
+            dataset = batches((context.input_pipeline_id, context.num_input_pipelines))
+            size = context.get_per_replica_batch_size(self.settings.batch_size)
+            return dataset.rebatch(size, drop_remainder=True)
+
+        return self.strategy.distribute_datasets_from_function(local)
