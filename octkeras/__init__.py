@@ -1,3 +1,78 @@
-"""Retinal OCT classification that knows when not to trust itself."""
+"""Retinal OCT classification that knows when not to trust itself.
+
+Research software, not a medical device. Each name is imported on first use, so that predicting
+with an ONNX file never loads TensorFlow.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from octkeras.attribution.attention import attention_maps as attention_maps
+    from octkeras.attribution.cams import cam as cam
+    from octkeras.commands.audit import audit as audit
+    from octkeras.commands.calibrate import calibrate as calibrate
+    from octkeras.commands.demo import demo as demo
+    from octkeras.commands.evaluate import evaluate as evaluate
+    from octkeras.commands.explain import explain as explain
+    from octkeras.commands.export import export as export
+    from octkeras.commands.predict import predict as predict
+    from octkeras.commands.train import train as train
+    from octkeras.contract import OctkerasError as OctkerasError
+    from octkeras.data.examples import Examples as Examples
+    from octkeras.deploy.predictor import Predictor as Predictor
+    from octkeras.deploy.predictor import load as load
+    from octkeras.models.baselines import build_baseline as build_baseline
+    from octkeras.models.cbam import CBAM as CBAM
+    from octkeras.models.compact import build_compact as build_compact
+    from octkeras.models.davisnet import build_davisnet as build_davisnet
+    from octkeras.models.hybrid import build_hybrid as build_hybrid
+    from octkeras.reliability.verdict import adapt as adapt
+    from octkeras.runs.settings import Rules as Rules
+    from octkeras.runs.settings import Settings as Settings
+    from octkeras.training.losses import FocalLoss as FocalLoss
+    from octkeras.training.stepping import make_optimizer as make_optimizer
+
+_HOMES = {
+    "CBAM": "models.cbam",
+    "Examples": "data.examples",
+    "FocalLoss": "training.losses",
+    "OctkerasError": "contract",
+    "Predictor": "deploy.predictor",
+    "Rules": "runs.settings",
+    "Settings": "runs.settings",
+    "adapt": "reliability.verdict",
+    "attention_maps": "attribution.attention",
+    "audit": "commands.audit",
+    "build_baseline": "models.baselines",
+    "build_compact": "models.compact",
+    "build_davisnet": "models.davisnet",
+    "build_hybrid": "models.hybrid",
+    "calibrate": "commands.calibrate",
+    "cam": "attribution.cams",
+    "demo": "commands.demo",
+    "evaluate": "commands.evaluate",
+    "explain": "commands.explain",
+    "export": "commands.export",
+    "load": "deploy.predictor",
+    "make_optimizer": "training.stepping",
+    "predict": "commands.predict",
+    "train": "commands.train",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name == "layers":
+        return importlib.import_module("octkeras.layers")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'octkeras' has no attribute {name!r}")
+    if _HOMES[name].startswith("attribution"):
+        importlib.import_module("octkeras.models")  # imports TensorFlow quietly
+    return getattr(importlib.import_module(f"octkeras.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "layers"]

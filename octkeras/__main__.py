@@ -1,0 +1,5 @@
+import sys
+
+from octkeras.cli import main
+
+sys.exit(main())

@@ -1,0 +1,86 @@
+"""The command line's grammar. An option that is not given keeps the function's own default."""
+
+import argparse
+
+from octkeras import __version__
+from octkeras.contract import NOTICE
+
+_HELP = {
+    "model": "a run folder, a .keras or .onnx file, or a shipped model's name",
+    "data": "class folders, with or without splits above them, or a CSV of path and label",
+}
+_PRECISIONS = ("fp32", "fp16", "int8")
+
+
+def parser() -> argparse.ArgumentParser:
+    root = argparse.ArgumentParser(
+        "octkeras",
+        description="Retinal OCT classification that knows when not to trust itself.",
+        epilog=f"Exit status: 0 done, 1 some inputs failed, 2 nothing could be done. {NOTICE}",
+    )
+    root.add_argument("--version", action="version", version=f"octkeras {__version__}")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, *positionals: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(
+            name, help=purpose, description=purpose, argument_default=argparse.SUPPRESS
+        )
+        for word in positionals:
+            if word == "scans":
+                sub.add_argument(word, nargs="+", metavar="SCAN_OR_FOLDER")
+            else:
+                sub.add_argument(word, metavar=word.upper(), help=_HELP[word])
+        return sub
+
+    add = command("demo", "run the whole path on synthetic scans").add_argument
+    add("--out", metavar="DIR", help="default: octkeras-demo")
+
+    add = command("audit", "check a data set for leakage", "data").add_argument
+    add("--json", action="store_true", help="list every fault by name, as JSON")
+
+    add = command("train", "train, calibrate, export and report", "data").add_argument
+    add("--out", metavar="RUN", required=True)
+    add("--recipe", choices=("davisnet", "hybrid", "compact", "baseline"), help="default: davisnet")
+    add("--set", type=_pair, nargs="+", action="extend", metavar="NAME=VALUE", help="as epochs=10")
+    add("--overwrite", action="store_true", help="replace a run at RUN")
+
+    add = command("calibrate", "fit the thresholds to new data", "model", "data").add_argument
+    add("--out", metavar="RUN", required=True)
+    add("--coverage", type=float, help="such as 0.99; default: the model's own")
+    add("--class-conditional", action=argparse.BooleanOptionalAction, help="cover each class")
+    add("--max-risk", type=float, metavar="R", help="certify this error among trusted scans")
+    add("--always-refer", nargs="*", action="extend", metavar="CLASS", help="never trust these")
+    add("--precision", choices=_PRECISIONS, help="default: the model's own")
+    add("--refit-rejection", action="store_true", help="make these scans the familiar ones")
+    add("--split-by", choices=("patient", "image"), help="image, if patient ids are lost")
+    add("--overwrite", action="store_true", help="replace a run at RUN")
+
+    add = command("evaluate", "write a report on labelled scans", "model", "data").add_argument
+    add("--out", metavar="DIR", required=True)
+    add("--ood", metavar="FOLDER", help="images that ought to be rejected")
+    add("--score-cam", action="store_true", help="add Score-CAM, which is slow")
+    add("--faithfulness", type=int, metavar="N", help="scans a class to explain; default: 10")
+
+    add = command("predict", "give each scan a verdict", "model", "scans").add_argument
+    add("--out", metavar="FILE", help=".csv or .json; default: CSV on standard output")
+    add("--by", choices=("scan", "volume"), help="what a row describes; default: scan")
+
+    add = command("explain", "show what the model looked at", "model", "scans").add_argument
+    add("--out", metavar="DIR", required=True)
+    methods = ("grad-cam", "grad-cam++", "score-cam")
+    add("--method", dest="methods", nargs="+", action="extend", choices=methods)
+    add("--layer", dest="layers", nargs="+", action="extend", metavar="NAME", help="as cbam1")
+    add("--no-internals", dest="internals", action="store_false", help="no attention or SHAP")
+
+    add = command("export", "write the whole verdict as ONNX", "model").add_argument
+    add("--out", metavar="FILE.onnx", required=True)
+    add("--precision", choices=_PRECISIONS, help="of the trunk; default: the model's own")
+    add("--data", metavar="DATA", help="where the run's scans are now, if they have moved")
+    return root
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, such as epochs=10, not {text!r}")
+    return name.strip().replace("-", "_"), value

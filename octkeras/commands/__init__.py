@@ -1,0 +1,1 @@
+"""One public function a file. The command line calls these and adds nothing."""

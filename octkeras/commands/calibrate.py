@@ -1,0 +1,135 @@
+"""Fit a model's temperature and thresholds to new data."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import octkeras.reliability  # noqa: F401 (imports TensorFlow quietly, before Keras does)
+from octkeras.commands.outcome import Outcome, calibration_line, next_command
+from octkeras.contract import OctkerasError, Precision
+from octkeras.data.listing import list_dataset
+from octkeras.data.loading import load_scans
+from octkeras.data.splitting import SplitBy, with_patients
+from octkeras.deploy.conversion import convert_trunk, trunk_of
+from octkeras.deploy.exporting import fit_in_precision, run_trunk, write_onnx
+from octkeras.reliability.adapting import adapt_tail
+from octkeras.reliability.requirements import check_rules
+from octkeras.reliability.roles import deal_new_patients, set_aside_risk
+from octkeras.reliability.verdict import assemble, load_verdict, parts
+from octkeras.runs.folder import BOOSTER, HISTORY, KERAS, ONNX, write_records
+from octkeras.runs.resolving import resolve
+from octkeras.runs.settings import Settings
+from octkeras.runs.splits import by_role, match_classes, unseen
+from octkeras.runs.staging import check_free, staged
+
+
+def calibrate(
+    model: str | os.PathLike[str],
+    data: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    coverage: float | None = None,
+    class_conditional: bool | None = None,
+    max_risk: float | None = None,
+    always_refer: Sequence[str] | None = None,
+    precision: Precision | None = None,
+    refit_rejection: bool = False,
+    split_by: SplitBy = "patient",
+    overwrite: bool = False,
+) -> Outcome:
+    """Make a new run whose temperature and thresholds come from `data`. The weights stay.
+
+    Scans and patients that the model was fitted on are left out, as is a given test split.
+
+    Args:
+        coverage, class_conditional, always_refer, precision: None keeps the model's own.
+        max_risk: Certify, with 95% confidence, at most this error among trusted scans. A model's
+            earlier certificate does not carry over.
+        refit_rejection: Make these scans the familiar ones, in place of the training scans.
+        split_by: "image" lets one patient fit both temperature and thresholds.
+    """
+    check_free(out, overwrite=overwrite)
+    files = resolve(model)
+    trunk, tail = parts(load_verdict(files.require_keras("Calibration")))
+    before, classes = tail.metadata, tail.metadata.classes
+    kept = {
+        "coverage": (coverage, before.fitted.coverage),
+        "class_conditional": (class_conditional, before.fitted.class_conditional),
+        "always_refer": (always_refer, before.fitted.always_refer),
+        "precision": (precision, before.precision),
+    }
+    settings = (files.run.settings if files.run else Settings()).replace(
+        **{name: old if new is None else new for name, (new, old) in kept.items()},
+        max_risk=max_risk,
+        max_spread=before.fitted.spread_threshold,
+        split_by=split_by,
+    )
+
+    listed = list_dataset(data)
+    if (is_test := listed["split"] == "test").all():
+        raise OctkerasError(f"Every scan of {data} is marked as test, and those never calibrate.")
+    loaded = load_scans(listed[~is_test], before.size, before.enhancement)
+    table, notes = unseen(loaded.table, files, data)
+    table = table[~table["patient"].isin(set(listed["patient"][is_test]) - {""})]
+    if is_test.any():
+        notes.append(f"Left out the {is_test.sum():,} scans of the test split, and its patients.")
+    try:
+        table = with_patients(table, settings.split_by)
+    except OctkerasError as error:
+        raise OctkerasError(str(error).replace("--set split_by=", "--split-by ")) from None
+    table = table.assign(label=match_classes(table["label"], classes))
+    _check_classes(set(table["label"]), classes, data)
+    table = deal_new_patients(table, settings, refit_rejection=refit_rejection, seed=settings.seed)
+    calibration = table[table["split"] == "calibration"]
+    check_rules(
+        settings,
+        classes,
+        calibration["label"],
+        calibration["patient"],
+        source=f"{data}, less those who fit the temperature,",
+        option="--coverage {}",
+    )
+    table = set_aside_risk(table, settings, seed=settings.seed, source=data)
+    roles = by_role(loaded.pixels, table, classes)
+    if refit_rejection and not roles["train"].counts().all():
+        raise OctkerasError(f"{data} has too few patients of some class to refit rejection.")
+
+    with staged(out, overwrite=overwrite) as folder:
+        if settings.split_by == "image":
+            tail.metadata = replace(before, split_by="image")
+        converted = trunk_of(files.onnx, trunk) if files.onnx else convert_trunk(trunk)
+        if settings.precision == before.precision and (files.onnx or before.precision == "fp32"):
+            adapt_tail(tail, run_trunk(converted), settings, **roles)
+        else:
+            converted, _ = fit_in_precision(
+                trunk, tail, settings.precision, roles, settings, fitted_on=converted
+            )
+        write_onnx(trunk, tail, converted, folder / ONNX)
+        assemble(trunk, tail).save(folder / KERAS)
+        write_records(folder, settings, data, table, files.run.fitted_hashes() if files.run else ())
+        for name in (BOOSTER, HISTORY):
+            if files.run and (source := files.run.file(name)):
+                shutil.copyfile(source, folder / name)
+    lines = [
+        *notes,
+        calibration_line(tail.metadata),
+        "Rejection was fitted to these scans." if refit_rejection else "Rejection is as it was.",
+        f"Wrote {out}.",
+        next_command("evaluate", out, "OTHER_PATIENTS", "--out", "report"),
+    ]
+    return Outcome(path=Path(out), metadata=tail.metadata, errors=loaded.errors, lines=lines)
+
+
+def _check_classes(found: set[str], classes: Sequence[str], data: object) -> None:
+    if unknown := sorted(found - set(classes)):
+        raise OctkerasError(
+            f"{data} has the class {', '.join(unknown)}, but the model knows only "
+            f"{', '.join(classes)}. Leave it out, or fine-tune with --set start_from=MODEL."
+        )
+    if missing := [name for name in classes if name not in found]:
+        raise OctkerasError(
+            f"Calibration needs every class, and {data} has no new patient with "
+            f"{', '.join(missing)}. Add some."
+        )

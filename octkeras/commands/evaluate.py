@@ -1,0 +1,96 @@
+"""The evidence on whether a model can be trusted on a data set."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from octkeras.commands.outcome import Outcome, next_command, unreadable
+from octkeras.contract import OctkerasError
+from octkeras.data.listing import list_dataset
+from octkeras.data.loading import load_scans
+from octkeras.data.scans import ScanError
+from octkeras.deploy.predictor import Predictor, open_files
+from octkeras.deploy.sessions import Outputs
+from octkeras.evaluation.gathering import Request, report_on
+from octkeras.evaluation.report import summary_lines
+from octkeras.runs.folder import refuse_run_file
+from octkeras.runs.resolving import resolve
+from octkeras.runs.splits import match_classes, unseen
+
+
+def evaluate(
+    model: str | os.PathLike[str],
+    data: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    ood: str | os.PathLike[str] | None = None,
+    score_cam: bool = False,
+    faithfulness: int = 10,
+) -> Outcome:
+    """Write `report.html`, `metrics.json` and `scans.csv` in the folder `out`.
+
+    Scans and patients that a run was fitted on are left out. Of a data set with a test split,
+    that split alone is used.
+
+    Args:
+        ood: A folder of images that ought to be rejected.
+        score_cam: Add Score-CAM, which takes a forward pass for each channel of each scan.
+        faithfulness: On how many scans of each class explanations are scored. The paper's is 50.
+    """
+    if faithfulness < 0:
+        raise OctkerasError(f"faithfulness is a number of scans, and cannot be {faithfulness}.")
+    if Path(out).exists() and not Path(out).is_dir():
+        raise OctkerasError(f"{out} is a file. Give a folder for the report.")
+    refuse_run_file(Path(out, "report.html"))
+    files = resolve(model)
+    predictor = open_files(files)
+    metadata, listed, notes = predictor.metadata, list_dataset(data), []
+    if 0 < (is_test := listed["split"] == "test").sum() < len(listed):
+        listed = listed[is_test]
+        notes.append(f"{data} has splits, so only its {len(listed):,} test scans were used.")
+    loaded = load_scans(listed, metadata.size, metadata.enhancement)
+    table, left_out = unseen(loaded.table, files, data)
+    table = table.assign(label=match_classes(table["label"], metadata.classes))
+    if not table["label"].isin(metadata.classes).any():
+        notes.append(
+            f"No class of these scans is one of the model's: {', '.join(metadata.classes)}."
+        )
+    if (unknown := table["patient"] == "").any():
+        alone = "scan " + table["copy_group"].astype(str)
+        table = table.assign(patient=table["patient"].mask(unknown, alone))
+        notes.append(
+            f"No patient can be told for {unknown.sum():,} scans. Each counts as a patient of its "
+            "own, so the intervals may be too narrow."
+        )
+    outputs, ood_errors = _on_foreign(predictor, ood) if ood is not None else (None, [])
+    errors = [*loaded.errors, *ood_errors]
+    request = Request(
+        title=f"{Path(files.name).name} on {Path(data).resolve().name}",
+        per_class=faithfulness,
+        score_cam=score_cam,
+        ood=outputs,
+        notes=[*left_out, *notes, *unreadable(errors)],
+        errors=loaded.errors,
+    )
+    metrics = report_on(files, predictor, table, loaded.pixels, request, Path(out))
+    lines = [
+        *summary_lines(metrics),
+        f"Read {Path(out, 'report.html')}.",
+        next_command("explain", files.name, "SCANS", "--out", "explained"),
+    ]
+    return Outcome(path=Path(out), metadata=metadata, metrics=metrics, errors=errors, lines=lines)
+
+
+def _on_foreign(
+    predictor: Predictor, folder: str | os.PathLike[str]
+) -> tuple[Outputs, list[ScanError]]:
+    found, errors = [], []
+    for verdict in predictor.verdicts(folder):
+        if verdict.outputs is None:
+            errors.append(ScanError(verdict.row["path"], verdict.row["reason"]))
+        else:
+            found.append(verdict.outputs)
+    if not found:
+        raise OctkerasError(f"--ood gave no readable image. {errors[0]}")
+    return {name: np.stack([one[name] for one in found]) for name in found[0]}, errors

@@ -1,0 +1,133 @@
+"""Show what a model looked at."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from octkeras.attribution.overlays import overlay, png_bytes
+from octkeras.commands.outcome import Outcome
+from octkeras.contract import OctkerasError
+from octkeras.data.scans import ScanError
+from octkeras.data.writing import atomic_path, write_rows
+from octkeras.deploy.predictor import BATCH, Predictor, Sources, Verdict, open_files
+from octkeras.deploy.rows import Row
+from octkeras.evaluation.evidence import Gallery, Picture
+from octkeras.evaluation.explanations import NAMES, Explainer, attention_pictures
+from octkeras.evaluation.gallery import write_gallery
+from octkeras.runs.folder import refuse_run_file
+from octkeras.runs.resolving import resolve
+
+GALLERY_SCANS = 40
+Named = list[tuple[str, Picture]]
+
+
+def explain(
+    model: str | os.PathLike[str],
+    scans: Sources,
+    out: str | os.PathLike[str],
+    *,
+    methods: Sequence[str] = ("grad-cam",),
+    layers: Sequence[str] = (),
+    internals: bool = True,
+) -> Outcome:
+    """Write each scan's overlays as PNG files at its own size, `scans.csv` and `index.html`.
+
+    A rejected scan has no label, and so no explanation.
+
+    Args:
+        methods: Any of "grad-cam", "grad-cam++" and "score-cam".
+        layers: Where to draw them. By default `features` (CBAM-2's output) and `cbam1`.
+        internals: Add the attention maps and SHAP, where the model has them.
+    """
+    if unknown := [method for method in methods if method not in NAMES]:
+        raise OctkerasError(f"method must be one of {', '.join(NAMES)}, not {unknown[0]!r}.")
+    folder, files = Path(out), resolve(model)
+    refuse_run_file(folder / "scans.csv")
+    predictor = open_files(files)
+    explainer = Explainer(files, predictor.metadata)
+    layers = layers or (explainer.layers() if internals else ["features"])
+    rows, galleries, errors, embeddings = list[Row](), list[Gallery](), [], []
+
+    verdicts = iter(tqdm(predictor.verdicts(scans), unit=" scans", leave=False, disable=None))
+    while batch := list(islice(verdicts, BATCH)):
+        labelled = [verdict for verdict in batch if verdict.row["label"] is not None]
+        drawn = _draw(labelled, predictor, explainer, methods, layers, internals)
+        for verdict in batch:
+            row, named = verdict.row, next(drawn) if verdict in labelled else []
+            stem = f"{len(rows):05}-{_safe(Path(row['path']).stem)}-{row['frame']}"
+            names = [_save(folder / f"{stem}-{_safe(name)}.png", it) for name, it in named]
+            rows.append(row | {"pictures": "|".join(names)})
+            if verdict.scan is None or verdict.outputs is None:
+                errors.append(ScanError(row["path"], row["reason"]))
+                continue
+            embeddings += [verdict.outputs["embedding"]] * bool(named)
+            if len(galleries) < GALLERY_SCANS:
+                pictures = [Picture(verdict.scan.pixels, "The scan"), *(it for _, it in named)]
+                galleries.append(Gallery(*_heading(verdict, explainer), pictures))
+    if not galleries:
+        raise OctkerasError(f"No scan could be read. {errors[0] if errors else 'None was given.'}")
+
+    read = len(rows) - len(errors)
+    shown = f"the first {len(galleries)} of {read:,}" if read > len(galleries) else f"all {read}"
+    if internals and explainer.booster_path and len(embeddings) > 1:
+        pictures = explainer.shap_summaries(np.stack(embeddings))
+        galleries.append(Gallery("SHAP over these scans", "A dot is a scan.", pictures))
+    write_rows(folder / "scans.csv", rows, [*predictor.columns(), "pictures"])
+    write_gallery(folder / "index.html", f"{Path(files.name).name}: {shown} scans", galleries)
+    lines = [
+        f"Explained {len(embeddings):,} scans; {read - len(embeddings):,} were rejected."
+        + explainer.whose,
+        f"Read {folder / 'index.html'}, which shows {shown}.",
+    ]
+    return Outcome(path=folder, metadata=predictor.metadata, errors=errors, lines=lines)
+
+
+def _draw(
+    verdicts: list[Verdict],
+    predictor: Predictor,
+    explainer: Explainer,
+    methods: Sequence[str],
+    layers: Sequence[str],
+    internals: bool,
+) -> Iterator[Named]:
+    """Each scan's pictures, with the names of their files."""
+    scans = [verdict.scan for verdict in verdicts if verdict.scan]
+    each = [verdict.outputs for verdict in verdicts if verdict.outputs]
+    prepared = np.stack([predictor.prepare(scan) for scan in scans])
+    outputs = {name: np.stack([one[name] for one in each]) for name in each[0]}
+    maps = {layer: explainer.cams(prepared, outputs, methods, layer) for layer in layers}
+    attention = explainer.attention(prepared) if internals and explainer.files.keras else {}
+    for i, scan in enumerate(scans):
+        named = [
+            (f"{m}-{layer}", Picture(overlay(scan.pixels, heat[i]), f"{NAMES[m]} at {layer}"))
+            for layer in layers
+            for m, heat in maps[layer].items()
+        ]
+        named += attention_pictures(scan.pixels, attention, i)
+        if internals and explainer.booster_path:
+            named.append(("shap", explainer.shap_of_scan(outputs, i)))
+        yield named
+
+
+def _heading(verdict: Verdict, explainer: Explainer) -> tuple[str, str]:
+    row, several = verdict.row, verdict.scan and verdict.scan.frames > 1
+    title = Path(row["path"]).name + (f", frame {row['frame']}" if several else "")
+    decision = f"{row['decision'].capitalize()}: {row['reason']}."
+    if row["label"] is None:
+        return title, decision
+    return title, f"{row['label']} at {row['confidence']:.1%}. {decision}{explainer.whose}"
+
+
+def _save(path: Path, picture: Picture) -> str:
+    with atomic_path(path) as partial:
+        partial.write_bytes(png_bytes(picture.image))
+    return path.name
+
+
+def _safe(text: str) -> str:
+    return re.sub(r"[^\w+-]", "_", text)[:48]

@@ -1,0 +1,73 @@
+"""A verdict for each scan."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from tqdm import tqdm
+
+from octkeras.commands.outcome import next_command
+from octkeras.data.writing import write_csv, write_rows
+from octkeras.deploy.predictor import By, Sources, load
+from octkeras.deploy.rows import Row
+from octkeras.runs.folder import refuse_run_file
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How many rows had each decision, and the first of those that were errors."""
+
+    model: str
+    out: str | os.PathLike[str] | None
+    decisions: Mapping[str, int]
+    first_errors: tuple[str, ...]
+
+    def summary(self) -> str:
+        counts = ", ".join(f"{count:,} {name}" for name, count in self.decisions.items())
+        where = f" Wrote {self.out}." if self.out else ""
+        total = sum(self.decisions.values())
+        return "\n".join(
+            [
+                *self.first_errors,
+                f"{total:,} row{'s' * (total != 1)}: {counts}.{where}",
+                next_command("explain", self.model, "SCANS", "--out", "explained"),
+            ]
+        )
+
+
+def predict(
+    model: str | os.PathLike[str],
+    scans: Sources,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    by: By = "scan",
+) -> Tally:
+    """Write a row for each B-scan or volume, in constant memory. Bad files get `error` rows.
+
+    For a table in memory, use `octkeras.load(model).predict(scans)`.
+
+    Args:
+        scans: Files, folders or arrays.
+        out: A `.csv` or `.json` file. Without it, CSV goes to standard output.
+    """
+    if out is not None:
+        refuse_run_file(out)
+    predictor = load(model)
+    decisions = Counter(dict.fromkeys(("trust", "refer", "reject", "error"), 0))
+    errors: list[str] = []
+
+    def counted() -> Iterator[Row]:
+        hidden = True if out is None and sys.stdout.isatty() else None
+        for row in tqdm(predictor.rows(scans, by=by), unit=f" {by}s", leave=False, disable=hidden):
+            decisions[row["decision"]] += 1
+            if row["decision"] == "error" and len(errors) < 5:
+                errors.append(f"{row['path']}: {row['reason']}")
+            yield row
+
+    if out is None:
+        write_csv(sys.stdout, counted(), predictor.columns(by))
+    else:
+        write_rows(out, counted(), predictor.columns(by))
+    return Tally(os.fspath(model), out, dict(decisions), tuple(errors))
