@@ -14,8 +14,10 @@ import numpy as np
 
 from octkeras.data.groups import components
 
-SIMILARITY = 0.8
-"""The least cosine between the fingerprints of two copies."""
+# The least cosine between the fingerprints of two copies; docs/data.md has the measurements.
+# Resizing costs some grain and re-saving little, and the B-scans of one volume are of one size.
+SAME_SIZE_SIMILARITY = 0.85
+RESIZED_SIMILARITY = 0.7
 
 _SIDE = 64
 _BLUR = cv2.getGaussianKernel(7, 1.0).ravel()  # takes out what resizing by sampling aliases
@@ -23,7 +25,7 @@ _SLOPE = np.convolve(_BLUR, [-1, 0, 1]).astype(np.float32)
 _FLAT = 0.3  # grey levels; weaker texture does not outlast JPEG
 _MIN_TEXTURE = 256  # cells; a scan with fewer is too plain to be matched by its grain
 _SKETCH_BITS = 256
-_SKETCH_DISTANCE = 80  # at SIMILARITY, 52 +- 6 bits differ; for unrelated scans 128 +- 8
+_SKETCH_DISTANCE = 86  # at a cosine of 0.7, 65 +- 7 bits differ; for unrelated scans 128 +- 8
 _ROUNDS = 128
 _BUCKET = 8
 _BATCH = 1024
@@ -31,37 +33,42 @@ _BATCH = 1024
 
 def pixel_hash(pixels: np.ndarray) -> str:
     """Name a scan by its decoded pixels, whatever file they came from."""
-    digest = hashlib.sha256(np.array(pixels.shape, "<u4").tobytes())
+    digest = hashlib.sha256(_shape(pixels))
     digest.update(np.ascontiguousarray(pixels).data)
     return digest.hexdigest()[:32]
 
 
 def fingerprint(pixels: np.ndarray) -> bytes:
-    """Describe a scan's grain in 1 KiB: one bit plane of positive cells, one of negative."""
+    """Describe a scan in 1 KiB: its shape, then bit planes of its positive and negative cells."""
     texture = cv2.sepFilter2D(_thumbnail(pixels), cv2.CV_32F, _SLOPE, _SLOPE)
-    return np.packbits([texture > _FLAT, texture < -_FLAT]).tobytes()
+    return _shape(pixels) + np.packbits([texture > _FLAT, texture < -_FLAT]).tobytes()
 
 
 def copy_groups(hashes: Sequence[str], fingerprints: Sequence[bytes]) -> np.ndarray:
-    """Number the scans so that copies, and only copies, share a number."""
+    """Number the scans so that copies share a number."""
     if not len(hashes):
         return np.zeros(0, int)
     _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-    planes = np.frombuffer(b"".join(fingerprints[row] for row in firsts), np.uint64)
-    planes = planes.reshape(len(firsts), 2, -1)
+    words = np.frombuffer(b"".join(fingerprints[row] for row in firsts), np.uint64)
+    words = words.reshape(len(firsts), -1)
+    shapes, planes = words[:, 0], words[:, 1:].reshape(len(firsts), 2, -1)
     textured = np.flatnonzero(_count(planes) >= _MIN_TEXTURE)
-    alike = [
-        firsts[pairs[similarity(planes[pairs[:, 0]], planes[pairs[:, 1]]) >= SIMILARITY]]
-        for pairs in _batches(textured[_candidates(_sketch(planes)[textured])])
-    ]
-    identical = np.column_stack([np.arange(len(hashes)), firsts[inverse]])
-    return components(len(hashes), np.vstack([identical, *alike]))
+    links = [np.column_stack([np.arange(len(hashes)), firsts[inverse]])]  # identical scans
+    for pairs in _batches(textured[_candidates(_sketch(planes)[textured])]):
+        one, other = pairs.T
+        least = np.where(shapes[one] == shapes[other], SAME_SIZE_SIMILARITY, RESIZED_SIMILARITY)
+        links.append(firsts[pairs[similarity(planes[one], planes[other]) >= least]])
+    return components(len(hashes), np.vstack(links))
 
 
 def similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The cosine between fingerprints given as bit planes, `[..., 2, words]`."""
     agreement = _count(first & second) - _count(first & second[..., ::-1, :])
     return agreement / np.sqrt(_count(first) * _count(second))
+
+
+def _shape(pixels: np.ndarray) -> bytes:
+    return np.array(pixels.shape, "<u4").tobytes()
 
 
 def _count(planes: np.ndarray) -> np.ndarray:
@@ -98,7 +105,7 @@ def _candidates(sketches: np.ndarray) -> np.ndarray:
     found = []
     for _ in range(_ROUNDS):
         keys = np.zeros(count, np.int64)
-        for bit in rng.choice(_SKETCH_BITS, count.bit_length() + 1, replace=False):
+        for bit in rng.choice(_SKETCH_BITS, count.bit_length(), replace=False):
             keys = keys << 1 | bits[bit]
         order = np.argsort(keys, kind="stable")
         keys = keys[order]

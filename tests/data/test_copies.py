@@ -35,7 +35,7 @@ def test_each_copy_is_grouped_with_its_original_alone(change):
 
 def test_neighbours_with_one_anatomy_and_their_own_speckle_are_not_copies(bscan):
     rng = np.random.default_rng(0)
-    anatomy = cv2.resize(cv2.GaussianBlur(bscan, (0, 0), 2), (512, 496)) + 15.0
+    anatomy = cv2.resize(cv2.GaussianBlur(bscan, (0, 0), 1.5), (512, 496)) + 15.0
     speckles = rng.gamma(16, 1 / 16, (20, *anatomy.shape))
     assert groups(list((anatomy * speckles).clip(0, 255).astype(np.uint8))) == list(range(20))
 
