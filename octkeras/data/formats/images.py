@@ -4,6 +4,7 @@ Pillow's classes are called directly: the format is known from the file's first 
 `Image.open` would put its own size limit, with a warning, ahead of ours.
 """
 
+import io
 from functools import partial
 from itertools import count
 from typing import BinaryIO
@@ -25,21 +26,9 @@ _THUMBNAIL = 1  # a bit of a TIFF page's NewSubfileType
 
 
 def open_jpeg(stream: BinaryIO) -> list[Frame]:
-    header = JpegImageFile(stream)
-    check_size(header.height, header.width)
-
-    def decode() -> np.ndarray:
-        stream.seek(0)
-        # libjpeg pads a JPEG that ends early with grey, and only warns. Pillow and OpenCV drop the
-        # warning; simplejpeg raises it.
-        pixels = simplejpeg.decode_jpeg(stream.read(), "GRAY", strict=True)[..., 0]
-        if (orientation := header.getexif().get(_TAG.Orientation, 1)) == 1:
-            return pixels
-        image = Image.fromarray(pixels)
-        image.getexif()[_TAG.Orientation] = orientation
-        return np.asarray(ImageOps.exif_transpose(image))
-
-    return [Frame(decode)]
+    content = stream.read()
+    check_size(*simplejpeg.decode_jpeg_header(content)[:2])
+    return [Frame(partial(_jpeg, content))]
 
 
 def open_png(stream: BinaryIO) -> list[Frame]:
@@ -66,6 +55,18 @@ def open_tiff(stream: BinaryIO) -> list[Frame]:
         if not image.tag_v2.get(_TAG.NewSubfileType, 0) & _THUMBNAIL:
             frames.append(Frame(partial(_tiff_page, image, page)))
     return frames
+
+
+def _jpeg(content: bytes) -> np.ndarray:
+    # libjpeg pads a JPEG that ends early with grey, and only warns. Pillow and OpenCV go on past
+    # the warning; simplejpeg raises it.
+    pixels = simplejpeg.decode_jpeg(content, "GRAY", strict=True)[..., 0]
+    if b"Exif\0\0" not in content:  # Pillow's parser would add a tenth to the time
+        return pixels
+    image = Image.fromarray(pixels)
+    exif = JpegImageFile(io.BytesIO(content)).getexif()
+    image.getexif()[_TAG.Orientation] = exif.get(_TAG.Orientation, 1)
+    return np.asarray(ImageOps.exif_transpose(image))
 
 
 def _page(image: Image.Image, page: int) -> np.ndarray:
