@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+import octkeras
+from octkeras.data.examples import Examples
+from octkeras.data.phantoms import CLASSES, draw_phantom, write_phantoms
+from octkeras.data.prepare import prepare
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """Settings under which DAVis-Net learns the phantoms in a few seconds."""
+    return {
+        "weights": None,
+        "width": 0.125,
+        "frozen_blocks": 0,
+        "size": 64,
+        "epochs": 14,
+        "batch_size": 16,
+        "learning_rate": 1e-3,
+        "backbone_learning_rate": None,
+        "schedule": "cosine",
+        "coverage": 0.9,
+        "policy": "float32",
+        "mc_samples": 10,
+    }
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    return write_phantoms(tmp_path_factory.mktemp("phantoms"), patients=160, scans_per_patient=2)
+
+
+@pytest.fixture(scope="session")
+def clinic(tmp_path_factory):
+    """Other people than `phantoms`, under the same patient numbers."""
+    return write_phantoms(tmp_path_factory.mktemp("clinic"), patients=120, seed=1)
+
+
+@pytest.fixture(scope="session")
+def run(tmp_path_factory, phantoms, tiny):
+    """A trained DAVis-Net run. Tests must not change it."""
+    return octkeras.train(phantoms, tmp_path_factory.mktemp("runs") / "tiny", **tiny).path
+
+
+@pytest.fixture(scope="session")
+def examples():
+    """64 phantoms of 64 pixels, in memory, one a patient."""
+    rng, labels = np.random.default_rng(7), list(CLASSES) * 16
+    pixels = np.stack([prepare(draw_phantom(label, rng), (64, 64)) for label in labels])
+    return Examples.of(pixels, labels=labels, patients=np.arange(64), classes=CLASSES)
