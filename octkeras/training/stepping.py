@@ -28,7 +28,7 @@ def make_optimizer(model: keras.Model, settings: Settings | None = None) -> TwoR
         slow=[v.path for layer in backbone_layers(model) for v in layer.trainable_weights],
         slow_factor=1.0 if backbone_rate is None else backbone_rate / rate,
         decay_rate=settings.weight_decay,
-        global_clipnorm=settings.clip_norm,
+        global_clipnorm=settings.clip_norm or None,
     )
 
 
@@ -47,14 +47,19 @@ class Stepper:
             "main": (1.0, FocalLoss(settings.gamma, weights, reduction=None)),
             "aux": (settings.aux_weight, FocalLoss(0.0, weights, reduction=None)),
         }
+        # Keras clips each replica's gradients and then sums them. To clip the whole batch's, every
+        # replica is given an equal share of that sum, and of the norm.
+        replicas = self.strategy.num_replicas_in_sync
+        shared = settings.replace(
+            clip_norm=settings.clip_norm / replicas if settings.clip_norm else None
+        )
         with self.strategy.scope():
-            self.adamw = self.optimizer = make_optimizer(model, settings)
+            self.adamw = self.optimizer = make_optimizer(model, shared)
             if model.get_layer("features").compute_dtype == "float16":
                 self.optimizer = keras.optimizers.LossScaleOptimizer(self.adamw)
             self.optimizer.build(model.trainable_variables)
         # XLA is slower than oneDNN on a CPU, and cannot compile synchronised BatchNorm.
-        alone = self.strategy.num_replicas_in_sync == 1
-        xla = hardware.has_gpu() and alone if settings.xla is None else settings.xla
+        xla = hardware.has_gpu() and replicas == 1 if settings.xla is None else settings.xla
         self._learn = self._compile(self._learn_from, xla)
         self._score = self._compile(lambda *batch: self._measure(*batch, training=False), xla)
 
@@ -85,7 +90,10 @@ class Stepper:
             measures = self._measure(scans, labels, training=True)
             loss = tf.reduce_sum(measures[:, 0]) / self.settings.batch_size
             loss = self.optimizer.scale_loss(loss)
-        self.optimizer.apply(tape.gradient(loss, variables), variables)
+        gradients = tape.gradient(loss, variables)
+        if self.strategy.num_replicas_in_sync > 1:
+            gradients = tf.distribute.get_replica_context().all_reduce("MEAN", gradients)
+        self.optimizer.apply(gradients, variables)
         return measures
 
     def _compile(self, step: Callable[..., tf.Tensor], xla: bool) -> Callable[..., tf.Tensor]:
