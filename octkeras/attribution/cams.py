@@ -94,15 +94,16 @@ def _score_weights(
     rows, columns, channels = features.shape
     # Corner to corner, as in the method's reference implementations.
     down, across = _stretch(rows, height), _stretch(columns, width)
-    weights = np.zeros(channels, np.float32)
+    scores = np.full(channels, -np.inf, np.float32)
     # A silent channel adds nothing to the map, whatever its weight, so it needs no pass.
     live = np.flatnonzero(np.abs(features).max(axis=(0, 1)) > 0)
     for group in np.array_split(live, max(1, len(live) // _BATCH)) if len(live) else ():
         masks = down @ features[..., group].transpose(2, 0, 1) @ across.T
         masks -= masks.min(axis=(1, 2), keepdims=True)
         masks /= masks.max(axis=(1, 2), keepdims=True) + 1e-7
-        weights[group] = special.softmax(logits(scan * masks[..., None]), axis=1)[:, target]
-    return weights
+        scores[group] = special.log_softmax(logits(scan * masks[..., None]), axis=1)[:, target]
+    # In proportion to the probabilities, which a saturated softmax would all round to 0.
+    return np.exp(scores - scores.max()) if len(live) else np.zeros_like(scores)
 
 
 def _stretch(short: int, long: int) -> np.ndarray:

@@ -7,14 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import octkeras.reliability  # noqa: F401 (imports TensorFlow quietly, before Keras does)
-from octkeras.commands.outcome import Outcome, calibration_line, next_command
+from octkeras.commands.outcome import Outcome, calibration_line, next_command, wide_sets
 from octkeras.contract import OctkerasError, Precision
 from octkeras.data.listing import list_dataset
 from octkeras.data.loading import load_scans
 from octkeras.data.splitting import SplitBy, with_patients
-from octkeras.deploy.conversion import convert_trunk, trunk_of
-from octkeras.deploy.exporting import fit_in_precision, run_trunk, write_onnx
-from octkeras.reliability.adapting import adapt_tail
+from octkeras.deploy.exporting import fit_in_precision, own_trunk, write_onnx
 from octkeras.reliability.requirements import check_rules
 from octkeras.reliability.roles import deal_new_patients, set_aside_risk
 from octkeras.reliability.verdict import assemble, load_verdict, parts
@@ -99,14 +97,9 @@ def calibrate(
     with staged(out, overwrite=overwrite) as folder:
         if settings.split_by == "image":
             tail.metadata = replace(before, split_by="image")
-        converted = trunk_of(files.onnx, trunk) if files.onnx else convert_trunk(trunk)
-        if settings.precision == before.precision and (files.onnx or before.precision == "fp32"):
-            adapt_tail(tail, run_trunk(converted), settings, **roles)
-        else:
-            converted, _ = fit_in_precision(
-                trunk, tail, settings.precision, roles, settings, fitted_on=converted
-            )
-        write_onnx(trunk, tail, converted, folder / ONNX)
+        own = own_trunk(files, trunk, tail)
+        fitted = fit_in_precision(trunk, tail, settings.precision, roles, settings, fitted_on=own)
+        write_onnx(trunk, tail, fitted.trunk, folder / ONNX)
         assemble(trunk, tail).save(folder / KERAS)
         write_records(folder, settings, data, table, files.run.fitted_hashes() if files.run else ())
         for name in (BOOSTER, HISTORY):
@@ -115,6 +108,7 @@ def calibrate(
     lines = [
         *notes,
         calibration_line(tail.metadata),
+        *wide_sets(fitted.prospects, tail.metadata, table, out),
         "Rejection was fitted to these scans." if refit_rejection else "Rejection is as it was.",
         f"Wrote {out}.",
         next_command("evaluate", out, "OTHER_PATIENTS", "--out", "report"),

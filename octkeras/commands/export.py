@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import get_args
 
 import octkeras.reliability  # noqa: F401 (imports TensorFlow quietly, before Keras does)
-from octkeras.commands.outcome import Outcome, next_command
+from octkeras.commands.outcome import Outcome, calibration_line, next_command
 from octkeras.contract import OctkerasError, Precision
-from octkeras.deploy.conversion import convert_trunk, trunk_of
-from octkeras.deploy.exporting import fit_in_precision, write_onnx
+from octkeras.deploy.exporting import fit_in_precision, own_trunk, write_onnx
 from octkeras.reliability.verdict import load_verdict, parts
 from octkeras.runs.folder import refuse_run_file
 from octkeras.runs.resolving import resolve
@@ -20,6 +19,7 @@ def export(
     out: str | os.PathLike[str],
     *,
     precision: Precision | None = None,
+    coverage: float | None = None,
     data: str | os.PathLike[str] | None = None,
 ) -> Outcome:
     """Export the whole verdict. The file is compared with Keras before it is kept.
@@ -28,6 +28,7 @@ def export(
         precision: "fp32", "fp16" or "int8" for the trunk; by default the model's own. For another
             one, the reliability layers are fitted again on the run's recorded splits, through
             the new trunk.
+        coverage: Another than the run's, fitted on those same splits.
         data: Where the run's scans are now, if they have moved.
     """
     if Path(out).suffix.lower() != ".onnx":
@@ -37,18 +38,17 @@ def export(
     refuse_run_file(out)
     files = resolve(model)
     trunk, tail = parts(load_verdict(files.require_keras("Export")))
-    own, lines = tail.metadata.precision, []
-    precision = precision or own
-    if precision == own and (files.onnx or own == "fp32"):
-        converted = trunk_of(files.onnx, trunk) if own != "fp32" and files.onnx else None
-        converted = converted or convert_trunk(trunk)
-    else:
+    converted, lines = own_trunk(files, trunk, tail), []
+    precision = precision or tail.metadata.precision
+    if converted is None or precision != tail.metadata.precision or coverage is not None:
         run, roles = recorded_scans(files, tail.metadata, data)
-        fitted_on = trunk_of(files.onnx, trunk) if "train" not in roles and files.onnx else None
-        converted, agreement = fit_in_precision(
-            trunk, tail, precision, roles, run.settings, fitted_on=fitted_on
+        rules = run.settings if coverage is None else run.settings.replace(coverage=coverage)
+        if precision == tail.metadata.precision:
+            roles.pop("train", None)  # the features are the same, and so rejection is
+        converted, _, agreement = fit_in_precision(
+            trunk, tail, precision, roles, rules, fitted_on=converted
         )
-        lines.append(f"The thresholds were fitted again on the {precision} trunk's features.")
+        lines.append(calibration_line(tail.metadata))
         if agreement is not None:
             lines.append(f"{agreement:.1%} of validation scans have the same label as in fp32.")
     write_onnx(trunk, tail, converted, out)

@@ -4,10 +4,15 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from octkeras.contract import Metadata
 from octkeras.data.scans import ScanError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from octkeras.reliability.adapting import Prospects
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,3 +54,25 @@ def calibration_line(metadata: Metadata) -> str:
         f"temperature {fitted.temperature:.2f}, {fitted.coverage * 100:g}% coverage"
         f"{' in each class' if fitted.class_conditional else ''}{risk if fitted.max_risk else ''}."
     )
+
+
+def wide_sets(
+    prospects: "Prospects", metadata: Metadata, table: "pd.DataFrame", run: object
+) -> list[str]:
+    """Say so if the coverage leaves under half as many scans trusted as a lower one would.
+
+    A high coverage rests on the few hardest calibration scans, so one wrong label can cause this.
+    """
+    trusted, coverage = prospects.trusted, metadata.fitted.coverage
+    better = [level for level, share in trusted.items() if share > 2 * trusted[coverage] + 0.1]
+    if not better:
+        return []
+    hardest = table.loc[prospects.hardest]
+    names = ", ".join(f"{Path(row.path).name} ({row.label})" for row in hardest.itertuples())
+    level = max(c for c in better if trusted[c] >= 0.8 * max(map(trusted.__getitem__, better)))
+    return [
+        f"At {coverage * 100:g}% coverage only {trusted[coverage]:.0%} of calibration scans are "
+        f"trusted, because the sets must be wide enough for the hardest: check the labels of "
+        f"{names}. At {level * 100:g}% coverage, {trusted[level]:.0%} would be: "
+        f"octkeras export {shlex.quote(str(run))} --coverage {level} --out model.onnx"
+    ]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 import octkeras.training  # noqa: F401 (imports TensorFlow quietly, before Keras does)
-from octkeras.commands.outcome import Outcome, calibration_line, next_command, unreadable
+from octkeras.commands.outcome import Outcome, calibration_line, next_command, unreadable, wide_sets
 from octkeras.contract import Metadata, OctkerasError
 from octkeras.data.listing import list_dataset
 from octkeras.data.loading import load_scans
@@ -57,14 +57,7 @@ def train(
     parent = resolve(settings.start_from) if settings.start_from else None
     size = (settings.size, settings.size)
     loaded = load_scans(list_dataset(data), size, settings.enhancement)
-    split = split_dataset(
-        loaded.table,
-        validation=settings.validation_share,
-        calibration=settings.calibration_share,
-        test=settings.test_share,
-        by=settings.split_by,
-        seed=settings.seed,
-    )
+    split = split_dataset(loaded.table, **settings.shares())
     table, moved = keep_fitted_in_train(split.table, parent, data)
     classes = _classes(table["label"][table["split"] != "test"].tolist(), data)
     calibration = table[table["split"] == "calibration"]
@@ -95,27 +88,29 @@ def train(
         return Outcome(path=Path(out), metadata=metadata, lines=["The chief writes the run."])
 
     with staged(out, overwrite=overwrite) as folder:
-        claim(folder, settings, table, restart=overwrite)
+        fitting = table[table["split"].isin(["train", "validation"])]
+        claim(folder, settings, fitting, restart=overwrite)
         network, history = fit_network(roles["train"], roles["validation"], settings, folder)
         log.info("Calibrating and exporting.")
-        finish(network, history, metadata, roles, settings, folder)
+        prospects = finish(network, history, metadata, roles, settings, folder)
         inherited = parent.run.fitted_hashes() if parent and parent.run else ()
         write_records(folder, settings, data, table, inherited)
 
         files, test, metrics = resolve(folder), table[table["split"] == "test"], {}
         predictor = open_files(files)
+        advice = wide_sets(prospects, predictor.metadata, table, out)
         if len(test):
             log.info("Writing the report.")
             request = Request(
                 title=f"{Path(out).name} on its test {settings.split_by}s",
                 per_class=EXPLAINED_PER_CLASS,
-                notes=[*notes, *unreadable(loaded.errors)],
+                notes=[*notes, *advice, *unreadable(loaded.errors)],
             )
             metrics = report_on(files, predictor, test, loaded.pixels, request, folder)
     Path(out, PLAN).unlink()
     lines = [
         calibration_line(predictor.metadata),
-        *(summary_lines(metrics) if metrics else ()),
+        *(summary_lines(metrics) if metrics else advice),
         f"Wrote {out}" + (f"; read {Path(out, 'report.html')}." if metrics else "."),
         next_command("predict", out, "SCANS", "--out", "verdicts.csv"),
     ]

@@ -91,14 +91,25 @@ def _convert(
 ) -> onnx.GraphProto:
     """Trace `forward`. Inputs and outputs keep their names, and all else takes the prefix."""
     weights = {f"{prefix}weight_{i}": variable for i, variable in enumerate(layer.weights)}
-    with tf.Graph().as_default() as traced:
-        placeholder = tf.compat.v1.placeholder
-        inputs = {name: placeholder(spec.dtype, spec.shape, name) for name, spec in specs.items()}
-        values = [(v, placeholder(v.dtype, v.shape, name)) for name, v in weights.items()]
+    specs = {**specs} | {name: tf.TensorSpec(v.shape, v.dtype) for name, v in weights.items()}
+    tensors: dict[str, Any] = {}
+    outputs: dict[str, Any] = {}
+
+    @tf.function(autograph=False)
+    def trace() -> None:
+        tensors.update({n: tf.compat.v1.placeholder(s.dtype, s.shape, n) for n, s in specs.items()})
+        values = [(variable, tensors[name]) for name, variable in weights.items()]
         with keras.StatelessScope(values), tf.name_scope(prefix):
-            results = forward(inputs)
-        outputs = {name: tf.identity(x, name) for name, x in results.items()}
-    tensors = inputs | {name: x for name, (_, x) in zip(weights, values, strict=True)}
+            results = forward({name: x for name, x in tensors.items() if name not in weights})
+        outputs.update({name: tf.identity(x, name) for name, x in results.items()})
+
+    traced = trace.get_concrete_function().graph
+    for (
+        constant,
+        placeholder,
+    ) in traced.captures:  # large tensors that a layer keeps outside weights
+        name = f"{prefix}constant_{len(weights)}"
+        weights[name], tensors[name] = constant, placeholder
     converted = tf2onnx.tfonnx.process_tf_graph(
         traced,
         opset=OPSET,

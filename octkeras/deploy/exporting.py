@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -14,16 +15,32 @@ from octkeras.data.examples import Examples
 from octkeras.data.phantoms import CLASSES, draw_phantom
 from octkeras.data.prepare import prepare
 from octkeras.data.writing import atomic_path
-from octkeras.deploy.conversion import convert_trunk, join
+from octkeras.deploy.conversion import convert_trunk, join, trunk_of
 from octkeras.deploy.precision import with_precision
 from octkeras.deploy.sessions import Graph, as_graph, open_session
 from octkeras.models.inference import compiled
-from octkeras.reliability.adapting import adapt_tail, measurer
+from octkeras.reliability.adapting import Prospects, adapt_tail, measurer
 from octkeras.reliability.tail import Tail
+from octkeras.runs.resolving import ModelFiles
 from octkeras.runs.settings import Rules
 
 AGREEMENT_SCANS = 256
 MIN_AGREEMENT = 0.9
+
+
+class Fitted(NamedTuple):
+    """`agreement` is the share of validation scans that a newly reduced trunk labels as before."""
+
+    trunk: onnx.ModelProto
+    prospects: Prospects
+    agreement: float | None = None
+
+
+def own_trunk(files: ModelFiles, trunk: keras.Model, tail: Tail) -> onnx.ModelProto | None:
+    """The ONNX trunk whose features the tail was fitted on, if it can be had."""
+    if files.onnx:
+        return trunk_of(files.onnx, trunk)
+    return convert_trunk(trunk) if tail.metadata.precision == "fp32" else None
 
 
 def run_trunk(trunk: onnx.ModelProto) -> Graph:
@@ -38,17 +55,15 @@ def fit_in_precision(
     rules: Rules,
     *,
     fitted_on: onnx.ModelProto | None = None,
-) -> tuple[onnx.ModelProto, float | None]:
-    """Convert the trunk, and adapt the tail to the converted trunk's own features.
+) -> Fitted:
+    """Adapt the tail to the features of the ONNX trunk that it will be deployed with.
 
     Args:
-        fitted_on: The trunk that the tail's rejection was fitted on. It is needed where `roles`
-            has no `train` to fit that anew.
-
-    Returns:
-        The ONNX trunk, and for a reduced precision the share of validation scans whose label it
-        leaves as it is in float32.
+        fitted_on: The trunk that the tail was fitted on before, which is kept if it has this
+            precision.
     """
+    if fitted_on is not None and precision == tail.metadata.precision:
+        return Fitted(fitted_on, adapt_tail(tail, run_trunk(fitted_on), rules, **roles))
     exact = convert_trunk(trunk)
     reduced = with_precision(exact, precision, roles.get("train") or roles["validation"])
     run, sample = run_trunk(reduced), roles["validation"].sample(AGREEMENT_SCANS)
@@ -60,11 +75,10 @@ def fit_in_precision(
                 f"In {precision}, only {agreement:.0%} of the validation scans keep their label. "
                 "Use a higher precision."
             )
-    if "train" not in roles and fitted_on is not None:
-        _carry_rejection(tail, run, run_trunk(fitted_on), sample)
+    if "train" not in roles:
+        _carry_rejection(tail, run, run_trunk(fitted_on or exact), sample)
     tail.metadata = replace(tail.metadata, precision=precision)
-    adapt_tail(tail, run, rules, **roles)
-    return reduced, agreement
+    return Fitted(reduced, adapt_tail(tail, run, rules, **roles), agreement)
 
 
 def write_onnx(

@@ -13,6 +13,7 @@ from octkeras.models import davisnet, resnet
 from octkeras.models.graph import replay
 from octkeras.models.pretrained import Weights, load_timm
 from octkeras.models.scaling import CENTRED, IMAGENET, ScanScaling
+from octkeras.models.vit import build_vit
 
 
 def build_baseline(
@@ -26,10 +27,15 @@ def build_baseline(
     """Build a plain classifier: grey scans `[batch, size, size, 1]` in 0-255 to logits.
 
     Args:
-        backbone: "vgg16", "resnet50", "densenet121", "xception" or "efficientnetb3".
+        backbone: "vgg16", "resnet50", "densenet121", "xception" or "efficientnetb3"; or "vit:"
+            and a Hugging Face ViT's name or folder, which gets a linear head.
         weights: "pretrained" downloads ImageNet weights, and None starts at random. A path names
             timm's `model.safetensors` for the first two, and Keras's `notop.h5` for the others.
     """
+    if backbone.startswith("vit:"):
+        return build_vit(
+            backbone.removeprefix("vit:"), classes, pretrained=bool(weights), size=size
+        )
     if backbone not in BACKBONES:
         raise OctkerasError(f"backbone must be one of {', '.join(BACKBONES)}, not {backbone!r}.")
     scan = keras.Input((size, size, 1), name="scan")

@@ -1,4 +1,4 @@
-"""Rewire functional models. The new models share the layers, and leave the old ones as they are."""
+"""Rewire functional models. No layer is changed."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -98,10 +98,16 @@ def cut(
 
 
 def join(trunk: keras.Model, head: keras.Model) -> keras.Model:
-    """Undo `cut`: one flat classifier from scans to logits."""
+    """Undo `cut`: one flat classifier from scans to logits.
+
+    Its layers are copies, so that each has one `output`, as other tools expect.
+    """
     scan = keras.Input(trunk.input_shape[1:], name="scan")
     maps, _ = replay(trunk, scan)
-    return keras.Model(scan, replay(head, maps["features"])[0]["logits"], name="classifier")
+    shared = keras.Model(scan, replay(head, maps["features"])[0]["logits"], name="classifier")
+    classifier = keras.models.clone_model(shared)
+    classifier.set_weights(shared.get_weights())
+    return classifier
 
 
 def output_shapes(model: keras.Model) -> dict[str, tuple[int, ...]]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
@@ -25,6 +25,19 @@ Measures = dict[str, np.ndarray]
 SWEEP = (0.9, 0.95, 0.97, 0.99)
 
 
+@dataclass(frozen=True, eq=False)
+class Prospects:
+    """How the thresholds treat the calibration scans themselves.
+
+    Attributes:
+        trusted: The share trusted, at the chosen coverage and at each of `SWEEP`.
+        hardest: The rows of the scans whose own label the model finds least probable.
+    """
+
+    trusted: dict[float, float]
+    hardest: np.ndarray
+
+
 def adapt_tail(
     tail: Tail,
     trunk: Trunk,
@@ -34,7 +47,7 @@ def adapt_tail(
     calibration: Examples,
     train: Examples | None = None,
     risk: Examples | None = None,
-) -> None:
+) -> Prospects:
     """Fit each layer on its own patients, running the trunk once a scan.
 
     Args:
@@ -80,6 +93,14 @@ def adapt_tail(
         triage.max_entropy.assign(certify(guide, test, rules.max_risk))
     record = _record(tail, rules, probabilities, calibration)
     tail.metadata = replace(tail.metadata, calibration=record)
+
+    scores = tail.decide(measures)
+    trusted = {}
+    for level, floors in (record.sweep | {str(rules.coverage): record.floors}).items():
+        decisions = triage(scores | {"prediction_set": probabilities >= floors})["decision"]
+        trusted[float(level)] = float(np.mean(_numpy(decisions) == Decision.TRUST))
+    hardest = np.argsort(probabilities[np.arange(len(labels)), labels])[:3]
+    return Prospects(trusted, calibration.rows[hardest])
 
 
 def measurer(tail: Tail, trunk: Trunk) -> Callable[[Examples, str], Measures]:

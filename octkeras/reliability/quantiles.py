@@ -19,7 +19,9 @@ def patient_weights(patients: ArrayLike | None, scans: int) -> np.ndarray:
 def quantile(scores: ArrayLike, level: float, patients: ArrayLike | None = None) -> float:
     scores = np.asarray(scores)
     weights = patient_weights(patients, len(scores))
-    return float(np.quantile(scores, level, weights=weights, method="inverted_cdf"))
+    return float(
+        np.quantile(scores, level * (1 - _ROUNDING), weights=weights, method="inverted_cdf")
+    )
 
 
 def conformal_quantile(

@@ -37,7 +37,7 @@ def certify(guide: Outcomes, test: Outcomes, max_risk: float) -> float:
     """The loosest entropy threshold at which the error among trusted scans is certified.
 
     Thresholds are tried from strict to loose until one fails, which needs no correction for
-    their number. `guide` alone chooses them and where to start, at the likeliest to pass.
+    their number. `guide` alone chooses them and where to start.
 
     Args:
         guide: Scans of the patients who set the other thresholds.
@@ -47,10 +47,10 @@ def certify(guide: Outcomes, test: Outcomes, max_risk: float) -> float:
     thresholds = np.append(np.quantile(pool, np.arange(0.05, 1, 0.05)), math.inf).astype("float32")
     trusted, errors = guide.tally(thresholds)
     expected = np.array([trusted, errors]) * len(test.entropy) / len(guide.entropy)
-    # Errors grow with entropy, and a small guide may show none. Leaning to the strict side
-    # costs little, as the sequence goes on to the looser thresholds.
-    feared = expected[1] + expected[0] * max_risk / 2 * np.linspace(0, 1, len(thresholds)) ** 2
-    start = np.argmin(_p_value(feared, expected[0], max_risk))
+    chances = _p_value(expected[1], expected[0], max_risk)
+    # Errors grow with entropy, and a small guide may show none. So start at the strictest
+    # threshold that should pass with room to spare: the sequence goes on to the looser ones.
+    start = np.argmax(chances <= max(chances.min(), (1 - CONFIDENCE) / 10))
 
     trusted, errors = test.tally(thresholds[start:])
     passed = int(np.cumprod(_p_value(errors, trusted, max_risk) <= 1 - CONFIDENCE).sum())

@@ -1,5 +1,6 @@
 """A run folder: what it holds, and how to read it."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterable
@@ -32,11 +33,13 @@ class Run:
 
     Attributes:
         data: The data set that it was made from. A published run names none.
+        listing: The `listing_digest` of that data set then.
     """
 
     folder: Path
     settings: Settings
     data: str | None
+    listing: str | None
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> "Run":
@@ -44,7 +47,9 @@ class Run:
         try:
             record = json.loads(path.read_bytes())
             check_format(record["format_version"], folder)
-            return cls(Path(folder), Settings(**record["settings"]), record["data"])
+            return cls(
+                Path(folder), Settings(**record["settings"]), record["data"], record["listing"]
+            )
         except FileNotFoundError:
             raise OctkerasError(f"{folder} is not a run: it has no {SETTINGS}.") from None
         except (OSError, json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
@@ -86,17 +91,25 @@ def write_records(
     write_rows(folder / SPLIT, split.to_dict("records"), SPLIT_COLUMNS)
     hashes = {*inherited, *split["hash"][split["split"] != "test"]}
     (folder / HASHES).write_text("".join(f"{digest}\n" for digest in sorted(hashes)))
-    write_settings(folder, settings, str(Path(data).resolve()))
+    write_settings(folder, settings, str(Path(data).resolve()), listing_digest(data))
 
 
-def write_settings(folder: Path, settings: Settings, data: str | None) -> None:
+def write_settings(folder: Path, settings: Settings, data: str | None, listing: str | None) -> None:
     record: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "octkeras": __version__,
         "data": data,
+        "listing": listing,
         "settings": asdict(settings),
     }
     (folder / SETTINGS).write_text(json.dumps(record, indent=2) + "\n")
+
+
+def listing_digest(data: str | os.PathLike[str]) -> str:
+    """Changes when a data set gains, loses or relabels a file."""
+    from octkeras.data.listing import list_dataset
+
+    return hashlib.sha256(list_dataset(data).to_csv().encode(errors="replace")).hexdigest()
 
 
 def is_run(folder: Path) -> bool:

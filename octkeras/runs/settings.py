@@ -117,6 +117,16 @@ class Settings(Rules):
             raise OctkerasError(f"The recipe must be one of {', '.join(RECIPES)}, not {recipe!r}.")
         return cls().replace(**{"recipe": recipe, **RECIPES[recipe], **changes})
 
+    def shares(self) -> dict[str, Any]:
+        """The arguments of `split_dataset`."""
+        return {
+            "validation": self.validation_share,
+            "calibration": self.calibration_share,
+            "test": self.test_share,
+            "by": self.split_by,
+            "seed": self.seed,
+        }
+
     def replace(self, **changes: Any) -> "Settings":
         names = [field.name for field in dataclasses.fields(self)]
         for name in changes.keys() - set(names):

@@ -15,13 +15,16 @@ from octkeras.runs.folder import SPLIT, Run
 from octkeras.runs.resolving import ModelFiles
 
 
-def by_role(pixels: np.ndarray, table: pd.DataFrame, classes: Sequence[str]) -> dict[str, Examples]:
-    """The scans of each split but `test`. The table's index gives their rows in `pixels`."""
+def by_role(
+    pixels: np.ndarray, table: pd.DataFrame, classes: Sequence[str], *, test: bool = False
+) -> dict[str, Examples]:
+    """The scans of each split, `test` only on request. The table's index is into `pixels`."""
     return {
         str(role): Examples.of(
             pixels, labels=rows["label"], patients=rows["patient"], classes=classes, rows=rows.index
         )
-        for role, rows in table[table["split"] != "test"].groupby("split")
+        for role, rows in table.groupby("split")
+        if test or role != "test"
     }
 
 
@@ -38,8 +41,8 @@ def recorded_scans(
     split = model.run.split() if model.run else None
     if model.run is None or split is None:
         raise OctkerasError(
-            f"Changing precision refits the thresholds, which needs a run folder with its {SPLIT}; "
-            f"{model.name} has none. On new data, use: octkeras calibrate --precision."
+            f"Another precision or coverage refits the thresholds, which needs a run folder "
+            f"with its {SPLIT}; {model.name} has none. On new data, use: octkeras calibrate."
         )
     split = split[split["split"] != "test"]
     way_out = "Pass --data with the data set's present place."

@@ -10,6 +10,7 @@ from octkeras.data.examples import Examples
 from octkeras.data.writing import write_rows
 from octkeras.deploy.exporting import fit_in_precision, write_onnx
 from octkeras.models.trees import TreeEnsemble
+from octkeras.reliability.adapting import Prospects
 from octkeras.reliability.verdict import assemble, split
 from octkeras.runs.folder import BOOSTER, HISTORY, KERAS, ONNX
 from octkeras.runs.settings import Settings
@@ -29,7 +30,7 @@ def finish(
     roles: Mapping[str, Examples],
     settings: Settings,
     folder: Path,
-) -> None:
+) -> Prospects:
     """Boost if the recipe does, adapt the reliability layers, and save."""
     if history:
         write_rows(folder / HISTORY, history, _HISTORY_COLUMNS)
@@ -46,6 +47,7 @@ def finish(
         reject_on=settings.reject_on,
         unit_length=settings.unit_length,
     )
-    converted, _ = fit_in_precision(trunk, tail, settings.precision, roles, settings)
-    write_onnx(trunk, tail, converted, folder / ONNX)
+    fitted = fit_in_precision(trunk, tail, settings.precision, roles, settings)
+    write_onnx(trunk, tail, fitted.trunk, folder / ONNX)
     assemble(trunk, tail).save(folder / KERAS)
+    return fitted.prospects

@@ -1,9 +1,10 @@
-"""Make sure that a checkpoint is resumed only by the run that wrote it."""
+"""Make sure that saved work is resumed only by the run that began it."""
 
 import dataclasses
 import hashlib
 import json
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -21,29 +22,41 @@ _AFTERWARDS = {field.name for field in dataclasses.fields(Rules)} | {
 }
 
 
-def claim(folder: Path, settings: Settings, split: pd.DataFrame, *, restart: bool) -> None:
-    """Record what is being fitted in `folder`, or check it against what was."""
-    fitted = split[split["split"].isin(["train", "validation"])]
-    scans = hashlib.sha256(fitted[["hash", "label", "split"]].to_csv(index=False).encode())
+def claim(
+    folder: Path,
+    settings: Settings,
+    scans: pd.DataFrame,
+    *,
+    begun: Sequence[str] = (CHECKPOINT,),
+    restart: bool = False,
+    way_out: str = "pass --overwrite to start again",
+) -> None:
+    """Record what is being fitted in `folder`, or check it against what was.
+
+    Args:
+        scans: The rows on which the work depends.
+        begun: The files that hold work to go on from.
+        restart: Discard work that was begun on another plan.
+    """
+    listing = scans[["hash", "label", "split"]].to_csv(index=False).encode(errors="replace")
     plan = {k: v for k, v in dataclasses.asdict(settings).items() if k not in _AFTERWARDS}
-    plan["scans"] = scans.hexdigest()
-    if (folder / CHECKPOINT).exists():
+    plan["scans"] = hashlib.sha256(listing).hexdigest()
+    if work := [folder / name for name in begun if (folder / name).exists()]:
         before = json.loads((folder / PLAN).read_bytes())
         changes = [
-            "the scans or their split"
-            if key == "scans"
-            else f"{key} ({before.get(key)} to {value})"
-            for key, value in plan.items()
-            if before.get(key) != value
+            "the scans or their split" if key == "scans" else f"{key} ({before.get(key)} to {new})"
+            for key, new in plan.items()
+            if before.get(key) != new
         ]
         if not changes:
             return
         if not restart:
             raise OctkerasError(
-                f"{folder} holds an unfinished run, and these have changed: {', '.join(changes)}. "
-                "Restore them to resume it, or pass --overwrite to start again."
+                f"{folder} holds earlier work, and these have changed: {', '.join(changes)}. "
+                f"Restore them to resume it, or {way_out}."
             )
-        (folder / CHECKPOINT).unlink()
+        for path in work:
+            path.unlink()
     shutil.rmtree(folder / "tensorboard", ignore_errors=True)
     with atomic_path(folder / PLAN) as partial:
         partial.write_text(json.dumps(plan))
