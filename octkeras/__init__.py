@@ -5,6 +5,7 @@ with an ONNX file never loads TensorFlow.
 """
 
 import importlib
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from octkeras.commands.explain import explain as explain
     from octkeras.commands.export import export as export
     from octkeras.commands.predict import predict as predict
+    from octkeras.commands.serve import serve as serve
     from octkeras.commands.train import train as train
     from octkeras.contract import OctkerasError as OctkerasError
     from octkeras.data.examples import Examples as Examples
@@ -59,20 +61,29 @@ _HOMES = {
     "load": "deploy.predictor",
     "make_optimizer": "training.stepping",
     "predict": "commands.predict",
+    "serve": "commands.serve",
     "train": "commands.train",
 }
 __all__ = list(_HOMES)
 
 
-def __getattr__(name: str) -> object:
-    if name == "layers":
-        return importlib.import_module("octkeras.layers")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'octkeras' has no attribute {name!r}")
-    if _HOMES[name].startswith("attribution"):
-        importlib.import_module("octkeras.models")  # imports TensorFlow quietly
-    return getattr(importlib.import_module(f"octkeras.{_HOMES[name]}"), name)
+def lazy_names(homes: Mapping[str, str]) -> Callable[[str], object]:
+    """A module's `__getattr__`, which imports each name from its home on first use."""
+
+    def find(name: str) -> object:
+        if name in ("layers", "experiments"):
+            return importlib.import_module(f"octkeras.{name}")
+        if name not in homes:
+            raise AttributeError(f"octkeras has no attribute {name!r}")
+        if homes[name].startswith("attribution"):
+            importlib.import_module("octkeras.models")  # imports TensorFlow quietly
+        return getattr(importlib.import_module(f"octkeras.{homes[name]}"), name)
+
+    return find
+
+
+__getattr__ = lazy_names(_HOMES)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "layers"]
+    return [*__all__, "experiments", "layers"]

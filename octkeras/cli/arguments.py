@@ -5,7 +5,7 @@ import argparse
 from octkeras import __version__
 from octkeras.contract import NOTICE
 
-_HELP = {
+HELP = {
     "model": "a run folder, a .keras or .onnx file, or a shipped model's name",
     "data": "class folders, with or without splits above them, or a CSV of path and label",
 }
@@ -29,7 +29,7 @@ def parser() -> argparse.ArgumentParser:
             if word == "scans":
                 sub.add_argument(word, nargs="+", metavar="SCAN_OR_FOLDER")
             else:
-                sub.add_argument(word, metavar=word.upper(), help=_HELP[word])
+                sub.add_argument(word, metavar=word.upper(), help=HELP[word])
         return sub
 
     add = command("demo", "run the whole path on synthetic scans").add_argument
@@ -38,10 +38,11 @@ def parser() -> argparse.ArgumentParser:
     add = command("audit", "check a data set for leakage", "data").add_argument
     add("--json", action="store_true", help="list every fault by name, as JSON")
 
-    add = command("train", "train, calibrate, export and report", "data").add_argument
+    train = command("train", "train, calibrate, export and report", "data")
+    add = train.add_argument
     add("--out", metavar="RUN", required=True)
     add("--recipe", choices=("davisnet", "hybrid", "compact", "baseline"), help="default: davisnet")
-    add("--set", type=_pair, nargs="+", action="extend", metavar="NAME=VALUE", help="as epochs=10")
+    add_set(train)
     add("--overwrite", action="store_true", help="replace a run at RUN")
 
     add = command("calibrate", "fit the thresholds to new data", "model", "data").add_argument
@@ -75,8 +76,21 @@ def parser() -> argparse.ArgumentParser:
     add = command("export", "write the whole verdict as ONNX", "model").add_argument
     add("--out", metavar="FILE.onnx", required=True)
     add("--precision", choices=_PRECISIONS, help="of the trunk; default: the model's own")
+    add("--coverage", type=float, help="another than the run's, fitted on its own splits")
     add("--data", metavar="DATA", help="where the run's scans are now, if they have moved")
+
+    add = command("serve", "serve a REST API and a page", "model").add_argument
+    add("--host", help="default: 127.0.0.1; beyond loopback, set the variable OCTKERAS_TOKEN")
+    add("--port", type=int, metavar="N", help="default: 8000; 0 takes a free one")
+    add("--max-upload-mb", type=int, metavar="MB", help="the largest request; default: 512")
+    add("--queue", type=int, metavar="N", help="requests taken at once; default: 64")
     return root
+
+
+def add_set(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--set", type=_pair, nargs="+", action="extend", metavar="NAME=VALUE", help="as epochs=10"
+    )
 
 
 def _pair(text: str) -> tuple[str, str]:

@@ -32,12 +32,12 @@ _STYLE: Any = {
 }
 
 
-def svg(draw: Callable[..., Figure], *arguments: Any) -> bytes:
+def render(draw: Callable[..., Figure], *arguments: Any, kind: str = "svg") -> bytes:
     """Draw a figure in the report's style, whatever the user's matplotlibrc says."""
     file = io.BytesIO()
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        draw(*arguments).savefig(file, format="svg", metadata={"Date": None})
+        draw(*arguments).savefig(file, format=kind, metadata={"Date": None})
     return file.getvalue()
 
 

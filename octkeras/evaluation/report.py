@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from octkeras.evaluation import plots
-from octkeras.evaluation.canvas import svg
+from octkeras.evaluation.canvas import render as draw
 from octkeras.evaluation.evidence import Evidence
 from octkeras.evaluation.measure import Metrics, measure
 from octkeras.evaluation.page import render, write_text
@@ -33,20 +33,20 @@ def write_report(evidence: Evidence, folder: str | os.PathLike[str]) -> Metrics:
 def _figures(evidence: Evidence, metrics: Metrics) -> dict[str, bytes]:
     """Each figure that these data can support, as SVG."""
     figures = {
-        "triage": svg(plots.triage_shares, metrics["triage"]["by_class"]),
-        "selective": svg(plots.accuracy_against_coverage, evidence),
-        "uncertainty": svg(plots.signal_boxes, metrics["uncertainty"]),
+        "triage": draw(plots.triage_shares, metrics["triage"]["by_class"]),
+        "selective": draw(plots.accuracy_against_coverage, evidence),
+        "uncertainty": draw(plots.signal_boxes, metrics["uncertainty"]),
     }
     if metrics["classification"]["macro"]["auc"]["value"] is not None:
-        figures["roc"] = svg(plots.roc_curves, evidence)
+        figures["roc"] = draw(plots.roc_curves, evidence)
     if metrics["conformal"]:
-        figures["sets"] = svg(plots.set_coverage, metrics["conformal"])
+        figures["sets"] = draw(plots.set_coverage, metrics["conformal"])
     if metrics["calibration"]:
-        figures["reliability"] = svg(plots.reliability_diagrams, metrics["calibration"])
+        figures["reliability"] = draw(plots.reliability_diagrams, metrics["calibration"])
     if metrics["localisation"]:
-        figures["localisation"] = svg(plots.signal_boxes, metrics["localisation"])
+        figures["localisation"] = draw(plots.signal_boxes, metrics["localisation"])
     if metrics["ood"] and evidence.ood_outputs:
-        figures["ood"] = svg(plots.ood_scores, evidence, evidence.ood_outputs["ood_score"])
+        figures["ood"] = draw(plots.ood_scores, evidence, evidence.ood_outputs["ood_score"])
     if metrics["history"]:
-        figures["training"] = svg(plots.training_curves, evidence.history)
+        figures["training"] = draw(plots.training_curves, evidence.history)
     return figures
