@@ -49,3 +49,17 @@ def examples():
     rng, labels = np.random.default_rng(7), list(CLASSES) * 16
     pixels = np.stack([prepare(draw_phantom(label, rng), (64, 64)) for label in labels])
     return Examples.of(pixels, labels=labels, patients=np.arange(64), classes=CLASSES)
+
+
+@pytest.fixture(scope="module")
+def tiny_hybrid_backbone():
+    """Make "efficientnetv2-b0" one narrow block a stage, which builds and trains far sooner."""
+    from keras.src.applications.efficientnet_v2 import DEFAULT_BLOCKS_ARGS
+
+    narrow = [
+        stage | {"num_repeat": 1, "expand_ratio": min(stage["expand_ratio"], 2)}
+        for stage in DEFAULT_BLOCKS_ARGS["efficientnetv2-b0"]
+    ]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(DEFAULT_BLOCKS_ARGS, "efficientnetv2-b0", narrow)
+        yield

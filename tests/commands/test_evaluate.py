@@ -1,0 +1,58 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+import octkeras
+from octkeras.data.phantoms import draw_phantom
+from octkeras.runs.folder import Run
+
+
+def test_fitted_patients_are_left_out_even_with_new_scans(run, phantoms, tmp_path):
+    data, split = shutil.copytree(phantoms, tmp_path / "data"), Run.open(run).split()
+    patient = split.query("split == 'train' and label == 'CNV'")["patient"].iloc[0]
+    scan = draw_phantom("CNV", np.random.default_rng(9))
+    Image.fromarray(scan).save(data / f"CNV/CNV-{patient}-9.png")
+    outcome = octkeras.evaluate(run, data, tmp_path / "out", faithfulness=0)
+    rows = pd.read_csv(tmp_path / "out/scans.csv", dtype={"patient": str})
+    assert set(rows["patient"]) == set(split.query("split == 'test'")["patient"])
+    assert "Left out 289 scans of 144 patients" in outcome.summary()
+
+
+def test_classes_match_by_name_and_another_clinics_ids_do_not_count(run, clinic, tmp_path):
+    for name in ("DRUSEN", "NORMAL"):
+        shutil.copytree(clinic / name, tmp_path / "data" / name.lower())
+    outcome = octkeras.evaluate(
+        run, tmp_path / "data", tmp_path / "out", faithfulness=1, score_cam=True
+    )
+    rows = pd.read_csv(tmp_path / "out/scans.csv")
+    assert len(rows) == 60
+    best = rows.filter(regex="^p_").idxmax(axis=1).str.removeprefix("p_")
+    assert outcome.metrics["accuracy"] == (best == rows["truth"]).mean() > 0.8
+    assert "Score-CAM" in outcome.summary()
+
+
+def test_a_bare_onnx_file_says_what_it_could_not_do(run, clinic, tmp_path):
+    (tmp_path / "noise").mkdir()
+    noise = np.random.default_rng(0).integers(256, size=(64, 64), dtype=np.uint8)
+    Image.fromarray(noise).save(tmp_path / "noise/a.png")
+    octkeras.evaluate(run / "model.onnx", clinic, tmp_path, ood=tmp_path / "noise", faithfulness=1)
+    page = (tmp_path / "report.html").read_text()
+    assert "was not checked whether it was fitted" in page
+    assert "they need Keras weights" in page
+
+
+def test_explain_draws_overlays_at_the_scans_own_size(run, clinic, tmp_path):
+    rows = octkeras.load(run).predict(clinic / "CNV")
+    scan = rows.query("decision != 'reject'")["path"].iloc[0]
+    blank = np.zeros((40, 50), np.uint8)
+    sources = [scan, blank, tmp_path / "absent.png"]
+    outcome = octkeras.explain(run, sources, tmp_path, methods=["grad-cam", "grad-cam++"])
+    rows = pd.read_csv(tmp_path / "scans.csv", keep_default_na=False)
+    assert list(rows["decision"][1:]) == ["reject", "error"]
+    assert list(rows["pictures"][1:]) == ["", ""]
+    names = rows["pictures"][0].split("|")
+    assert len(names) == 2 * 2 + 2  # two methods at two layers, and both CBAMs' attention
+    assert {Image.open(tmp_path / name).size for name in names} == {Image.open(scan).size}
+    assert len(outcome.errors) == 1

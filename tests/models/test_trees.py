@@ -1,0 +1,61 @@
+import json
+
+import numpy as np
+import pytest
+import shap
+import xgboost
+
+from octkeras.attribution.shapley import shap_values
+from octkeras.layers import TreeEnsemble
+
+
+def data(classes, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(300, 12)).astype("float32")
+    # Unequal classes, so that the intercept differs by class.
+    return x, (x[:, :classes] + rng.normal(size=(300, classes)) + np.arange(classes) / 2).argmax(1)
+
+
+def fit(classes, rounds=300, **options):
+    parameters = {"objective": "multi:softprob", "num_class": classes, "max_depth": 4, "eta": 0.1}
+    return xgboost.train(parameters, xgboost.DMatrix(*data(classes)), rounds, **options)
+
+
+def margins(booster, x, **options):
+    return booster.predict(xgboost.DMatrix(x), output_margin=True, **options)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_layer_equals_xgboost_margins(classes):
+    booster, (x, _) = fit(classes), data(classes, seed=1)
+    found = TreeEnsemble.from_booster(booster)(x)
+    np.testing.assert_allclose(found, margins(booster, x), atol=1e-5, rtol=0)
+
+
+def test_values_on_and_beside_a_threshold_go_the_way_that_xgboost_sends_them():
+    booster = fit(3, 20)
+    trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+    x = data(3, seed=1)[0][: 2 * len(trees)]
+    for i, tree in enumerate(trees):
+        threshold = np.float32(tree["split_conditions"][0])
+        x[2 * i : 2 * i + 2, tree["split_indices"][0]] = threshold, np.nextafter(threshold, -9)
+    found = TreeEnsemble.from_booster(booster)(x)
+    np.testing.assert_allclose(found, margins(booster, x), atol=1e-5, rtol=0)
+
+
+def test_early_stopped_booster_loses_its_surplus_trees():
+    x, y = data(3, seed=1)
+    watch = [(xgboost.DMatrix(x, y), "validation")]
+    booster = fit(3, evals=watch, early_stopping_rounds=10, verbose_eval=False)
+    assert booster.best_iteration + 1 < booster.num_boosted_rounds()
+    expected = margins(booster, x, iteration_range=(0, booster.best_iteration + 1))
+    np.testing.assert_allclose(TreeEnsemble.from_booster(booster)(x), expected, atol=1e-5, rtol=0)
+
+
+def test_shap_values_sum_to_the_margins_and_equal_the_shap_library():
+    booster, (x, _) = fit(3, 30), data(3, seed=1)
+    found = shap_values(booster, x)
+    np.testing.assert_allclose(
+        found.values.sum(1) + found.base_values, margins(booster, x), atol=1e-5
+    )
+    np.testing.assert_allclose(found.values, shap.TreeExplainer(booster).shap_values(x), atol=1e-6)
