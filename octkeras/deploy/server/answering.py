@@ -1,0 +1,103 @@
+"""From uploads to the JSON of their rows, on threads that leave the event loop free."""
+
+import asyncio
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic_core import to_json
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+
+from octkeras.data.scans import ScanError, Upload, open_source
+from octkeras.deploy.predictor import Predictor, Verdict
+from octkeras.deploy.rows import Row
+from octkeras.deploy.server.limits import MB, Limits
+from octkeras.deploy.server.pictures import pictures_of
+
+# One call of the graph already uses every core. A second worker decodes meanwhile, and lets single
+# scans pass a long volume.
+WORKERS = 2
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What a client wants added to each row."""
+
+    heatmaps: bool = False
+    pictures: bool = False
+
+
+class Answerer:
+    """Runs the predictor for requests, in the order in which they arrived."""
+
+    def __init__(self, predictor: Predictor, limits: Limits) -> None:
+        self.predictor, self.limits = predictor, limits
+        self.pool = ThreadPoolExecutor(WORKERS, "octkeras-serve")
+
+    async def answer(self, request: Request, uploads: Sequence[Upload], extras: Extras) -> Response:
+        """Work until done, or until the client leaves: a volume may take minutes."""
+        gone = threading.Event()
+        watcher = asyncio.ensure_future(request.receive())  # after the body, only a disconnect
+        watcher.add_done_callback(lambda _: gone.set())
+        try:
+            return await asyncio.wrap_future(self.pool.submit(self._work, uploads, extras, gone))
+        finally:
+            watcher.cancel()
+
+    def _work(self, uploads: Sequence[Upload], extras: Extras, gone: threading.Event) -> Response:
+        if gone.is_set():
+            raise ClientDisconnect
+        if (frames := sum(map(_count_frames, uploads))) > self.limits.frames:
+            raise HTTPException(
+                413,
+                f"The files hold {frames:,} B-scans, and one request may hold "
+                f"{self.limits.frames:,}. Send fewer at a time.",
+            )
+        body, errors, rows = bytearray(b"["), [], 0
+        for verdict in self.predictor.verdicts(uploads):
+            if gone.is_set():
+                raise ClientDisconnect
+            row = _with_extras(verdict, extras)
+            body += b"," * bool(rows) + to_json(row, inf_nan_mode="null")
+            rows += 1
+            if row["decision"] == "error":
+                errors.append(row)
+            if len(body) > self.limits.answer_bytes:
+                raise HTTPException(
+                    413,
+                    f"The answer would be over the limit of {self.limits.answer_bytes / MB:g} MB. "
+                    "Send fewer B-scans, or ask for no pictures.",
+                )
+        if len(errors) == rows:
+            return JSONResponse({"detail": _causes(errors), "rows": errors}, 422)
+        body += b"]"
+        return Response(memoryview(body), media_type="application/json")
+
+
+def _count_frames(upload: Upload) -> int:
+    try:
+        with open_source(upload) as opened:
+            return len(opened.frames)
+    except ScanError:  # the predictor will meet it again, and give it a row
+        return 0
+
+
+def _with_extras(verdict: Verdict, extras: Extras) -> Row:
+    row, heatmap = dict(verdict.row), None
+    if verdict.outputs and row["decision"] != "reject":  # it would explain a label that is withheld
+        heatmap = verdict.outputs["heatmap"]
+    if extras.heatmaps:
+        row["heatmap"] = None if heatmap is None else np.round(heatmap.astype(float), 4).tolist()
+    if extras.pictures:
+        row |= dict.fromkeys(("picture", "overlay"))
+        row |= pictures_of(verdict.scan.pixels, heatmap) if verdict.scan else {}
+    return row
+
+
+def _causes(errors: Sequence[Row], most: int = 5) -> str:
+    named = " ".join(f"{row['path']}: {row['reason']}" for row in errors[:most])
+    return named + f" {len(errors) - most:,} more files cannot be read." * (len(errors) > most)
