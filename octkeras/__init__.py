@@ -5,10 +5,15 @@ with an ONNX file never loads TensorFlow.
 """
 
 import importlib
+import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
+
+# Both libraries report their use to their makers by default, which a clinic's machine should not.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from octkeras.attribution.attention import attention_maps as attention_maps

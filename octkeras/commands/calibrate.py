@@ -7,7 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import octkeras.reliability  # noqa: F401 (imports TensorFlow quietly, before Keras does)
-from octkeras.commands.outcome import Outcome, calibration_line, next_command, wide_sets
+from octkeras.commands.outcome import (
+    Outcome,
+    agreement_line,
+    calibration_line,
+    next_command,
+    wide_sets,
+)
 from octkeras.contract import OctkerasError, Precision
 from octkeras.data.listing import list_dataset
 from octkeras.data.loading import load_scans
@@ -68,9 +74,11 @@ def calibrate(
     listed = list_dataset(data)
     if (is_test := listed["split"] == "test").all():
         raise OctkerasError(f"Every scan of {data} is marked as test, and those never calibrate.")
-    loaded = load_scans(listed[~is_test], before.size, before.enhancement)
+    loaded = load_scans(listed, before.size, before.enhancement)
     table, notes = unseen(loaded.table, files, data)
-    table = table[~table["patient"].isin(set(listed["patient"][is_test]) - {""})]
+    test = loaded.table[loaded.table["split"] == "test"]
+    table = table[~table["patient"].isin(set(test["patient"]) - {""})]
+    table = table[~table["copy_group"].isin(test["copy_group"])]
     if is_test.any():
         notes.append(f"Left out the {is_test.sum():,} scans of the test split, and its patients.")
     try:
@@ -101,13 +109,14 @@ def calibrate(
         fitted = fit_in_precision(trunk, tail, settings.precision, roles, settings, fitted_on=own)
         write_onnx(trunk, tail, fitted.trunk, folder / ONNX)
         assemble(trunk, tail).save(folder / KERAS)
-        write_records(folder, settings, data, table, files.run.fitted_hashes() if files.run else ())
+        write_records(folder, settings, data, table, files.run)
         for name in (BOOSTER, HISTORY):
             if files.run and (source := files.run.file(name)):
                 shutil.copyfile(source, folder / name)
     lines = [
         *notes,
         calibration_line(tail.metadata),
+        *agreement_line(fitted.agreement),
         *wide_sets(fitted.prospects, tail.metadata, table, out),
         "Rejection was fitted to these scans." if refit_rejection else "Rejection is as it was.",
         f"Wrote {out}.",

@@ -14,7 +14,7 @@ from octkeras.deploy.predictor import Predictor, open_files
 from octkeras.deploy.sessions import Outputs
 from octkeras.evaluation.gathering import Request, report_on
 from octkeras.evaluation.report import summary_lines
-from octkeras.runs.folder import refuse_run_file
+from octkeras.runs.folder import refuse_other_table, refuse_run_file
 from octkeras.runs.resolving import resolve
 from octkeras.runs.splits import match_classes, unseen
 
@@ -43,6 +43,7 @@ def evaluate(
     if Path(out).exists() and not Path(out).is_dir():
         raise OctkerasError(f"{out} is a file. Give a folder for the report.")
     refuse_run_file(Path(out, "report.html"))
+    refuse_other_table(Path(out, "scans.csv"), "patient")
     files = resolve(model)
     predictor = open_files(files)
     metadata, listed, notes = predictor.metadata, list_dataset(data), []

@@ -12,14 +12,14 @@ from tqdm import tqdm
 from octkeras.attribution.overlays import overlay, png_bytes
 from octkeras.commands.outcome import Outcome
 from octkeras.contract import OctkerasError
-from octkeras.data.scans import ScanError
+from octkeras.data.scans import ScanError, Source, find_sources
 from octkeras.data.writing import atomic_path, write_rows
 from octkeras.deploy.predictor import BATCH, Predictor, Sources, Verdict, open_files
 from octkeras.deploy.rows import Row
 from octkeras.evaluation.evidence import Gallery, Picture
 from octkeras.evaluation.explanations import NAMES, Explainer, attention_pictures
 from octkeras.evaluation.gallery import write_gallery
-from octkeras.runs.folder import refuse_run_file
+from octkeras.runs.folder import refuse_other_table, refuse_run_file
 from octkeras.runs.resolving import resolve
 
 GALLERY_SCANS = 40
@@ -48,12 +48,14 @@ def explain(
         raise OctkerasError(f"method must be one of {', '.join(NAMES)}, not {unknown[0]!r}.")
     folder, files = Path(out), resolve(model)
     refuse_run_file(folder / "scans.csv")
+    refuse_other_table(folder / "scans.csv", "pictures")
+    sources = [source for source in find_sources(scans) if not _is_output(source, folder)]
     predictor = open_files(files)
     explainer = Explainer(files, predictor.metadata)
     layers = layers or (explainer.layers() if internals else ["features"])
     rows, galleries, errors, embeddings = list[Row](), list[Gallery](), [], []
 
-    verdicts = iter(tqdm(predictor.verdicts(scans), unit=" scans", leave=False, disable=None))
+    verdicts = iter(tqdm(predictor.verdicts(sources), unit=" scans", leave=False, disable=None))
     while batch := list(islice(verdicts, BATCH)):
         labelled = [verdict for verdict in batch if verdict.row["label"] is not None]
         drawn = _draw(labelled, predictor, explainer, methods, layers, internals)
@@ -121,6 +123,17 @@ def _heading(verdict: Verdict, explainer: Explainer) -> tuple[str, str]:
     if row["label"] is None:
         return title, decision
     return title, f"{row['label']} at {row['confidence']:.1%}. {decision}{explainer.whose}"
+
+
+def _is_output(source: Source, folder: Path) -> bool:
+    """Whether an earlier call wrote this, as happens when `out` lies among the scans."""
+    if not isinstance(source, str | os.PathLike):
+        return False
+    path = Path(source)
+    return (
+        bool(re.fullmatch(r"\d{5,}-.*\.png", path.name))
+        and path.parent.resolve() == folder.resolve()
+    )
 
 
 def _save(path: Path, picture: Picture) -> str:

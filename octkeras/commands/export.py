@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import get_args
 
 import octkeras.reliability  # noqa: F401 (imports TensorFlow quietly, before Keras does)
-from octkeras.commands.outcome import Outcome, calibration_line, next_command
+from octkeras.commands.outcome import Outcome, agreement_line, calibration_line, next_command
 from octkeras.contract import OctkerasError, Precision
 from octkeras.deploy.exporting import fit_in_precision, own_trunk, write_onnx
 from octkeras.reliability.verdict import load_verdict, parts
@@ -48,9 +48,7 @@ def export(
         converted, _, agreement = fit_in_precision(
             trunk, tail, precision, roles, rules, fitted_on=converted
         )
-        lines.append(calibration_line(tail.metadata))
-        if agreement is not None:
-            lines.append(f"{agreement:.1%} of validation scans have the same label as in fp32.")
+        lines += [calibration_line(tail.metadata), *agreement_line(agreement)]
     write_onnx(trunk, tail, converted, out)
     lines += [
         f"Wrote {out} ({precision}, {Path(out).stat().st_size / 1e6:.1f} MB).",

@@ -56,6 +56,13 @@ def calibration_line(metadata: Metadata) -> str:
     )
 
 
+def agreement_line(agreement: float | None) -> list[str]:
+    if agreement is None:
+        return []
+    advice = " That is under 98%: consider a higher precision." * (agreement < 0.98)
+    return [f"{agreement:.1%} of validation scans have the same label as in fp32.{advice}"]
+
+
 def wide_sets(
     prospects: "Prospects", metadata: Metadata, table: "pd.DataFrame", run: object
 ) -> list[str]:

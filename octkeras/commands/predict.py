@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from tqdm import tqdm
 
@@ -12,7 +13,7 @@ from octkeras.commands.outcome import next_command
 from octkeras.data.writing import write_csv, write_rows
 from octkeras.deploy.predictor import By, Sources, load
 from octkeras.deploy.rows import Row
-from octkeras.runs.folder import refuse_run_file
+from octkeras.runs.folder import refuse_other_table, refuse_run_file
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ def predict(
     """
     if out is not None:
         refuse_run_file(out)
+        if Path(out).suffix.lower() == ".csv":
+            refuse_other_table(Path(out), "reason")
     predictor = load(model)
     decisions = Counter(dict.fromkeys(("trust", "refer", "reject", "error"), 0))
     errors: list[str] = []

@@ -8,7 +8,14 @@ from pathlib import Path
 import pandas as pd
 
 import octkeras.training  # noqa: F401 (imports TensorFlow quietly, before Keras does)
-from octkeras.commands.outcome import Outcome, calibration_line, next_command, unreadable, wide_sets
+from octkeras.commands.outcome import (
+    Outcome,
+    agreement_line,
+    calibration_line,
+    next_command,
+    unreadable,
+    wide_sets,
+)
 from octkeras.contract import Metadata, OctkerasError
 from octkeras.data.listing import list_dataset
 from octkeras.data.loading import load_scans
@@ -87,18 +94,20 @@ def train(
         fit_network(roles["train"], roles["validation"], settings, workspace(out))
         return Outcome(path=Path(out), metadata=metadata, lines=["The chief writes the run."])
 
-    with staged(out, overwrite=overwrite) as folder:
+    with staged(out, overwrite=overwrite, resumes=True) as folder:
         fitting = table[table["split"].isin(["train", "validation"])]
         claim(folder, settings, fitting, restart=overwrite)
         network, history = fit_network(roles["train"], roles["validation"], settings, folder)
         log.info("Calibrating and exporting.")
-        prospects = finish(network, history, metadata, roles, settings, folder)
-        inherited = parent.run.fitted_hashes() if parent and parent.run else ()
-        write_records(folder, settings, data, table, inherited)
+        fitted = finish(network, history, metadata, roles, settings, folder)
+        write_records(folder, settings, data, table, parent.run if parent else None)
 
         files, test, metrics = resolve(folder), table[table["split"] == "test"], {}
         predictor = open_files(files)
-        advice = wide_sets(prospects, predictor.metadata, table, out)
+        advice = [
+            *agreement_line(fitted.agreement),
+            *wide_sets(fitted.prospects, predictor.metadata, table, out),
+        ]
         if len(test):
             log.info("Writing the report.")
             request = Request(

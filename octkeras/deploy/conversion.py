@@ -14,6 +14,7 @@ import onnx
 import onnxruntime
 import tensorflow as tf
 import tf2onnx
+from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from octkeras import __version__
@@ -50,9 +51,12 @@ def join(trunk: onnx.ModelProto, tail: Tail) -> onnx.ModelProto:
 
 def trunk_of(path: Path, trunk: keras.Model) -> onnx.ModelProto:
     """The trunk inside a verdict file, in whatever precision it has."""
-    model = onnx.load(path)
-    graph = model.graph
-    graph.node.remove(next(node for node in graph.node if node.name == "tail"))
+    try:
+        model = onnx.load(path)
+        graph = model.graph
+        graph.node.remove(next(node for node in graph.node if node.name == "tail"))
+    except (OSError, DecodeError, StopIteration) as error:
+        raise OctkerasError(f"{path} is damaged, or is not an octkeras export.") from error
     del graph.output[:], model.metadata_props[:]
     graph.output.extend(
         _batched(name, onnx.TensorProto.FLOAT, x.shape[1:]) for name, x in trunk.output.items()

@@ -26,6 +26,13 @@ from octkeras.runs.settings import Rules
 
 AGREEMENT_SCANS = 256
 MIN_AGREEMENT = 0.9
+_TOLERANCES = {
+    "probabilities": 1e-4,
+    "ood_score": 1e-3,
+    "entropy": 1e-2,
+    "mc_std": 1e-2,
+    "heatmap": 1e-2,
+}
 
 
 class Fitted(NamedTuple):
@@ -76,7 +83,12 @@ def fit_in_precision(
                 "Use a higher precision."
             )
     if "train" not in roles:
-        _carry_rejection(tail, run, run_trunk(fitted_on or exact), sample)
+        if fitted_on is None:
+            raise OctkerasError(
+                f"This model's thresholds belong to its {tail.metadata.precision} ONNX file. Give "
+                "the run folder, which holds both."
+            )
+        _carry_rejection(tail, run, run_trunk(fitted_on), sample)
     tail.metadata = replace(tail.metadata, precision=precision)
     return Fitted(reduced, adapt_tail(tail, run, rules, **roles), agreement)
 
@@ -98,7 +110,7 @@ def _compare(path: Path, tail: Tail, trunk: Graph) -> None:
     rng, metadata = np.random.default_rng(0), tail.metadata
     scans = np.stack([prepare(draw_phantom(name, rng), metadata.size) for name in CLASSES])
     expected, found = tail(trunk(scans)), as_graph(open_session(path))(scans)
-    for name, tolerance in {"probabilities": 1e-4, "ood_score": 1e-3, "heatmap": 1e-2}.items():
+    for name, tolerance in _TOLERANCES.items():
         scale = np.maximum(np.abs(expected[name]), 1)
         gaps = (np.abs(found[name] - np.asarray(expected[name])) / scale).reshape(len(scans), -1)
         # The best scan but one: rounding alone can send a scan down a tree's other branch.

@@ -32,4 +32,15 @@ def _convert(graph: Any, node: Any, name: str, arguments: list[str]) -> None:
     node.type = "Mul"
 
 
-HANDLERS: dict[str, tuple[Callable[..., None], list[str]]] = dict.fromkeys(_FACTORS, (_convert, []))
+def _sum_to_bias(graph: Any, node: Any, name: str, arguments: list[str]) -> None:
+    """Keras adds two vectors of one scan with BiasAdd, so a skip connection needs this."""
+    axes = np.arange(graph.get_rank(node.input[0]) - 1, dtype=np.int64)
+    graph.replace_inputs(node, [node.input[0], graph.make_const(make_name("axes"), axes).output[0]])
+    node.type = "ReduceSum"
+    node.set_attr("keepdims", 0)
+
+
+HANDLERS: dict[str, tuple[Callable[..., None], list[str]]] = {
+    **dict.fromkeys(_FACTORS, (_convert, [])),
+    "BiasAddGrad": (_sum_to_bias, []),
+}

@@ -25,16 +25,19 @@ def open_session(
     options.log_severity_level = 3
     options.intra_op_num_threads = threads
     providers: list[object] = ["CPUExecutionProvider"]
-    if uses_gpu():
+    if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
         # TF32 keeps three digits, and thresholds were fitted with seven.
         providers.insert(0, ("CUDAExecutionProvider", {"use_tf32": "0"}))
     return onnxruntime.InferenceSession(model, options, providers)
 
 
-def uses_gpu() -> bool:
-    return "CUDAExecutionProvider" in onnxruntime.get_available_providers()
-
-
 def as_graph(session: onnxruntime.InferenceSession) -> Graph:
+    """On a CPU, scans run one by one: it is no slower, and a batch would change the last digits."""
     names = [output.name for output in session.get_outputs()]
-    return lambda scans: dict(zip(names, session.run(names, {INPUT: scans}), strict=True))
+    on_gpu = "CUDAExecutionProvider" in session.get_providers()
+
+    def graph(scans: np.ndarray) -> Outputs:
+        results = [session.run(names, {INPUT: x}) for x in ([scans] if on_gpu else scans[:, None])]
+        return dict(zip(names, map(np.concatenate, zip(*results, strict=True)), strict=True))
+
+    return graph

@@ -102,7 +102,13 @@ def attention_pictures(
     """One scan's attention by layer: a CBAM's as an overlay, a block's as a sheet of its heads."""
     for name, maps in attention.items():
         if maps.ndim == 3:
-            yield name, Picture(overlay(pixels, maps[scan]), f"Spatial attention of {name}")
+            yield (
+                name,
+                Picture(
+                    overlay(pixels, maps[scan]),
+                    f"Spatial attention of {name}: yellow passes, bare is blocked",
+                ),
+            )
         else:
             caption = f"{name}: where each head looks, heads in reading order, each to its own peak"
             yield name, Picture(_sheet(pixels, maps[scan]), caption, wide=True)

@@ -126,7 +126,7 @@ def _with_maps(
         reason = "they need Keras weights, and an ONNX file has none. Evaluate the run folder."
         evidence = _omitting(evidence, f"Grad-CAM++, Score-CAM and the attention maps: {reason}")
     elif not request.score_cam:
-        evidence = _omitting(evidence, "Score-CAM: it takes a pass a channel. Pass --score-cam.")
+        evidence = _omitting(evidence, "Score-CAM, which is slow. Ask for it with --score-cam.")
     return replace(
         evidence,
         faithfulness=scores,

@@ -1,7 +1,9 @@
 """A Vision Transformer from Hugging Face, through KerasHub, for comparison with RETFound."""
 
+import importlib.util
 import json
 from pathlib import Path
+from types import ModuleType
 
 import huggingface_hub
 import keras
@@ -19,10 +21,7 @@ def build_vit(source: str, classes: int, *, pretrained: bool, size: int) -> kera
         source: A Transformers ViT's name on the hub, or its folder. Its own preprocessor's mean
             and deviation scale the input.
     """
-    try:
-        import keras_hub
-    except ImportError:
-        raise OctkerasError('A ViT needs an extra. Run: pip install ".[vit]"') from None
+    keras_hub = _keras_hub()
     local, name = Path(source).is_dir(), "preprocessor_config.json"
     try:
         path = Path(source, name) if local else Path(huggingface_hub.hf_hub_download(source, name))
@@ -43,3 +42,14 @@ def build_vit(source: str, classes: int, *, pretrained: bool, size: int) -> kera
     x = layers.Reshape((side, side, -1), name="features")(patches)
     x = layers.GlobalAveragePooling2D(name="head_pool")(x)
     return keras.Model(scan, classifier(x, classes, dropout=0.0), name="vit")
+
+
+def _keras_hub() -> ModuleType:
+    if importlib.util.find_spec("keras_hub") is None:
+        raise OctkerasError('A ViT needs an extra. Run: pip install ".[vit]"')
+    # KerasHub 0.32 imports these two from where Keras kept them before 3.16.
+    from keras.src import backend
+    from keras.src.backend.common import masking
+
+    backend.get_keras_mask, backend.set_keras_mask = masking.get_keras_mask, masking.set_keras_mask
+    return importlib.import_module("keras_hub")

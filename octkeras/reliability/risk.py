@@ -47,10 +47,11 @@ def certify(guide: Outcomes, test: Outcomes, max_risk: float) -> float:
     thresholds = np.append(np.quantile(pool, np.arange(0.05, 1, 0.05)), math.inf).astype("float32")
     trusted, errors = guide.tally(thresholds)
     expected = np.array([trusted, errors]) * len(test.entropy) / len(guide.entropy)
-    chances = _p_value(expected[1], expected[0], max_risk)
-    # Errors grow with entropy, and a small guide may show none. So start at the strictest
-    # threshold that should pass with room to spare: the sequence goes on to the looser ones.
-    start = np.argmax(chances <= max(chances.min(), (1 - CONFIDENCE) / 10))
+    # Errors grow with entropy, and a small guide may show none. Leaning to the strict side costs
+    # little, as the sequence goes on to the looser thresholds, so long as enough scans are trusted.
+    feared = expected[1] + expected[0] * max_risk / 2 * np.linspace(0, 1, len(thresholds)) ** 2
+    enough = expected[0] >= min(1.2 * patients_for_risk(max_risk), expected[0, -1])
+    start = np.argmin(np.where(enough, _p_value(feared, expected[0], max_risk), np.inf))
 
     trusted, errors = test.tally(thresholds[start:])
     passed = int(np.cumprod(_p_value(errors, trusted, max_risk) <= 1 - CONFIDENCE).sum())

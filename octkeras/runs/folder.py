@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,8 +22,20 @@ BOOSTER = "booster.ubj"
 HISTORY = "history.csv"
 SPLIT = "split.csv"
 HASHES = "hashes.txt"
+PATIENTS = "patients.csv"
 SPLIT_COLUMNS = ("path", "frame", "label", "patient", "split", "hash")
-_OWN_FILES = (SETTINGS, KERAS, ONNX, BOOSTER, HISTORY, SPLIT, HASHES, "report.html", "scans.csv")
+_OWN_FILES = (
+    SETTINGS,
+    KERAS,
+    ONNX,
+    BOOSTER,
+    HISTORY,
+    SPLIT,
+    HASHES,
+    PATIENTS,
+    "report.html",
+    "scans.csv",
+)
 
 
 @dataclass(frozen=True)
@@ -79,19 +90,32 @@ class Run:
             )
         return set(path.read_text().split())
 
+    def fitted_patients(self) -> dict[str, set[str]]:
+        """Those scans' patients, by the path of their data set. A published run names none."""
+        patients: dict[str, set[str]] = {}
+        for row in read_rows(path) if (path := self.file(PATIENTS)) else ():
+            patients.setdefault(row["data"], set()).add(row["patient"])
+        return patients
+
 
 def write_records(
     folder: Path,
     settings: Settings,
     data: str | os.PathLike[str],
     split: "pd.DataFrame",
-    inherited: Iterable[str] = (),
+    parent: Run | None = None,
 ) -> None:
     """Write what a run was made from into a folder that `staged` will publish."""
     write_rows(folder / SPLIT, split.to_dict("records"), SPLIT_COLUMNS)
-    hashes = {*inherited, *split["hash"][split["split"] != "test"]}
+    fitted, root = split[split["split"] != "test"], str(Path(data).resolve())
+    patients = parent.fitted_patients() if parent else {}
+    if settings.split_by == "patient":
+        patients[root] = {*patients.get(root, ()), *fitted["patient"]}
+    rows = [{"data": key, "patient": name} for key, ids in patients.items() for name in sorted(ids)]
+    write_rows(folder / PATIENTS, rows, ("data", "patient"))
+    hashes = {*(parent.fitted_hashes() if parent else ()), *fitted["hash"]}
     (folder / HASHES).write_text("".join(f"{digest}\n" for digest in sorted(hashes)))
-    write_settings(folder, settings, str(Path(data).resolve()), listing_digest(data))
+    write_settings(folder, settings, root, listing_digest(data))
 
 
 def write_settings(folder: Path, settings: Settings, data: str | None, listing: str | None) -> None:
@@ -114,6 +138,15 @@ def listing_digest(data: str | os.PathLike[str]) -> str:
 
 def is_run(folder: Path) -> bool:
     return (folder / SETTINGS).is_file() and any((folder / n).is_file() for n in (KERAS, ONNX))
+
+
+def refuse_other_table(path: Path, last_column: str) -> None:
+    """Keep a command's rows from replacing a table that it did not write, such as the labels."""
+    if path.is_file():
+        with path.open(errors="replace") as file:
+            header = file.readline(2**16).rstrip()
+        if header and not (",decision,reason" in header and header.endswith(f",{last_column}")):
+            raise OctkerasError(f"{path} exists, and holds other rows. Choose another --out.")
 
 
 def refuse_run_file(path: str | os.PathLike[str]) -> None:

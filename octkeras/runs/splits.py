@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from octkeras.contract import Metadata, OctkerasError
+from octkeras.data.entries import split_named
 from octkeras.data.examples import Examples
 from octkeras.data.listing import list_dataset
 from octkeras.data.loading import load_scans
@@ -84,7 +85,9 @@ def keep_fitted_in_train(
     # A run's own validation and calibration patients set no weight, and may keep those roles.
     if parent.run and (split := parent.run.split()) is not None:
         held_out = table["hash"].isin(split["hash"][~split["split"].isin(["train", "test"])])
-        seen &= ~table["patient"].isin(table["patient"][held_out]) | (table["split"] == "test")
+        trained = table["hash"].isin(split["hash"][split["split"] == "train"])
+        cleared = set(table["patient"][held_out]) - set(table["patient"][trained])
+        seen &= ~table["patient"].isin(cleared) | (table["split"] == "test")
     dropped = seen & (table["split"] != "train")
     if dropped.any():
         notes.append(
@@ -114,18 +117,27 @@ def _seen(
             "these scans or patients. If it was, every figure is too good."
         ]
     seen = table["copy_group"].isin(table["copy_group"][table["hash"].isin(run.fitted_hashes())])
-    patients, notes = set(table["patient"][seen]), []
-    if (split := run.split()) is not None and run.settings.split_by == "patient":
-        fitted = set(split["patient"][split["split"] != "test"])
-        is_inside = run.data is not None and Path(data).resolve().is_relative_to(run.data)
-        if is_inside or seen.any() or table["hash"].isin(split["hash"]).any():
-            patients |= fitted
-        elif shared := fitted & set(table["patient"]):
-            notes.append(
-                f"{len(shared):,} patient ids are also in the run's data, with no scan in common. "
-                "They were taken to be other people."
-            )
+    patients, strangers, split = set(table["patient"][seen]), set[str](), run.split()
+    overlaps = seen.any() or (split is not None and table["hash"].isin(split["hash"]).any())
+    by_source = run.fitted_patients()
+    same = [source for source in by_source if _same_data_set(source, data)]
+    for source, fitted in by_source.items():
+        # Scans in common show that a data set has moved, but not which of the run's it is.
+        (patients if source in same or (overlaps and not same) else strangers).update(fitted)
+    notes = []
+    if shared := (strangers - patients) & set(table["patient"]):
+        notes.append(
+            f"{len(shared):,} patient ids are also in the run's data, which is another data set. "
+            "They were taken to be other people."
+        )
     return seen | table["patient"].isin(patients - {""}), notes
+
+
+def _same_data_set(one: str | os.PathLike[str], other: str | os.PathLike[str]) -> bool:
+    """Whether one lies within the other, taking a split's folder or file for its parent."""
+    paths = [Path(path).resolve() for path in (one, other)]
+    a, b = (p.parent if split_named(p.stem) else p for p in paths)
+    return a.is_relative_to(b) or b.is_relative_to(a)
 
 
 def _count(rows: pd.DataFrame) -> str:

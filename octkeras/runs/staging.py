@@ -24,6 +24,10 @@ def workspace(out: str | os.PathLike[str]) -> Path:
 def check_free(out: str | os.PathLike[str], *, overwrite: bool) -> None:
     """Only a run is ever replaced, and only on request."""
     target = Path(out)
+    if target.is_mount() or Path.cwd().is_relative_to(target.resolve()):
+        raise OctkerasError(
+            f"{out} cannot be replaced whole. Choose a folder in it: {target / 'run'}."
+        )
     if is_run(target):
         if not overwrite:
             raise OctkerasError(f"{out} already holds a run. Choose another --out, or --overwrite.")
@@ -32,7 +36,9 @@ def check_free(out: str | os.PathLike[str], *, overwrite: bool) -> None:
 
 
 @contextmanager
-def staged(out: str | os.PathLike[str], *, overwrite: bool = False) -> Iterator[Path]:
+def staged(
+    out: str | os.PathLike[str], *, overwrite: bool = False, resumes: bool = False
+) -> Iterator[Path]:
     """Yield `OUT.partial`, which becomes `out` if the block succeeds.
 
     After a failure it stays if it holds a checkpoint, for the same command to resume from.
@@ -41,6 +47,8 @@ def staged(out: str | os.PathLike[str], *, overwrite: bool = False) -> Iterator[
     target, folder = Path(out).resolve(), workspace(out)
     if folder.is_dir() and any(folder.iterdir()) and not (folder / _LOCK).exists():
         raise OctkerasError(f"{folder} is needed as a workspace, but holds other files. Move it.")
+    if (folder / CHECKPOINT).exists() and not resumes:
+        raise OctkerasError(f"{folder} holds an unfinished training. Choose another --out.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / _LOCK / "held", timeout=0):

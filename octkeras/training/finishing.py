@@ -8,9 +8,8 @@ import keras
 from octkeras.contract import Metadata
 from octkeras.data.examples import Examples
 from octkeras.data.writing import write_rows
-from octkeras.deploy.exporting import fit_in_precision, write_onnx
+from octkeras.deploy.exporting import Fitted, fit_in_precision, write_onnx
 from octkeras.models.trees import TreeEnsemble
-from octkeras.reliability.adapting import Prospects
 from octkeras.reliability.verdict import assemble, split
 from octkeras.runs.folder import BOOSTER, HISTORY, KERAS, ONNX
 from octkeras.runs.settings import Settings
@@ -30,7 +29,7 @@ def finish(
     roles: Mapping[str, Examples],
     settings: Settings,
     folder: Path,
-) -> Prospects:
+) -> Fitted:
     """Boost if the recipe does, adapt the reliability layers, and save."""
     if history:
         write_rows(folder / HISTORY, history, _HISTORY_COLUMNS)
@@ -50,4 +49,4 @@ def finish(
     fitted = fit_in_precision(trunk, tail, settings.precision, roles, settings)
     write_onnx(trunk, tail, fitted.trunk, folder / ONNX)
     assemble(trunk, tail).save(folder / KERAS)
-    return fitted.prospects
+    return fitted

@@ -120,8 +120,8 @@ def _finite(measures: np.ndarray, epoch: int) -> np.ndarray:
     if not np.isfinite(measures).all():
         kept = f" The checkpoint of epoch {epoch - 1} is kept." if epoch > 1 else ""
         raise OctkerasError(
-            f"The loss became NaN or infinite in epoch {epoch}.{kept} Train again with a lower "
-            "learning_rate, or with policy=float32."
+            f"The loss became NaN or infinite in epoch {epoch}.{kept} Start again, with "
+            "--overwrite, at a lower learning_rate or with policy=float32."
         )
     return measures
 

@@ -139,6 +139,8 @@ class Study:
             (folder / CHECKPOINT).unlink(missing_ok=True)
             keras.backend.clear_session()
         with np.load(folder / RESULT, allow_pickle=False) as saved:
+            if test and "test" in examples and "logits/test" not in saved:
+                raise OctkerasError(f"The trial {name} never ran the test scans. Use another name.")
             logits, embeddings = ({s: saved[f"{kind}/{s}"] for s in examples} for kind in _KINDS)
             return Trial(examples, logits, embeddings, float(saved["milliseconds"]))
 

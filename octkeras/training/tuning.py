@@ -7,8 +7,9 @@ from typing import Any
 import keras_tuner
 import pandas as pd
 
+from octkeras.contract import OctkerasError
 from octkeras.runs.settings import Settings
-from octkeras.training.study import Study
+from octkeras.training.study import Study, Trial
 
 OBJECTIVE = "macro F1"
 Changes = dict[str, Any]
@@ -27,8 +28,10 @@ def tune(
     Returns:
         The best settings, and each trial's changes and validation scores.
     """
+    if min(trials, tree_trials) < 1:
+        raise OctkerasError("A search needs at least one trial of each kind.")
 
-    def network(number: int, changes: Changes) -> Any:
+    def network(number: int, changes: Changes) -> Trial:
         return study.trial(f"search-{number}", settings.replace(**changes), test=False)
 
     def network_scores(number: int, changes: Changes) -> dict[str, float]:
@@ -66,16 +69,15 @@ def _search(
     define: Space, score: Callable[[int, Changes], dict[str, float]], trials: int, seed: int
 ) -> tuple[int, Changes, list[Changes]]:
     """The best trial's number and changes, and a row for every trial."""
-    define(space := keras_tuner.HyperParameters())
     tried: list[tuple[Changes, dict[str, float]]] = []
     with tempfile.TemporaryDirectory() as folder:
         # Driven by hand: `search()` would swallow a trial's error and try the next.
         oracle = keras_tuner.BayesianOptimization(
+            define,
             objective=keras_tuner.Objective(OBJECTIVE, "max"),
             max_trials=trials,
             num_initial_points=max(2, trials // 3),
             seed=seed + 1,  # KerasTuner takes 0 for no seed
-            hyperparameters=space,
             directory=folder,
         ).oracle
         oracle.verbose = 0

@@ -38,14 +38,20 @@ def test_a_recalibrated_run_remembers_both_data_sets(recalibrated, phantoms, cli
         octkeras.evaluate(recalibrated.path, clinic, tmp_path)
     octkeras.evaluate(recalibrated.path, phantoms, tmp_path, faithfulness=0)
     held_out = Run.open(run).split().query("split == 'test'")
-    assert set(pd.read_csv(tmp_path / "scans.csv")["path"]) <= set(held_out["path"])
+    assert set(pd.read_csv(tmp_path / "scans.csv")["path"]) == set(held_out["path"])
 
 
 def test_another_precision_scales_rejection_without_admitting_more(run, clinic, tmp_path):
     outcome = octkeras.calibrate(run, clinic, tmp_path / "int8", precision="int8")
     assert octkeras.load(outcome.path).metadata.precision == "int8"
-    old = octkeras.load(run).metadata.fitted.ood_threshold
-    assert outcome.metadata.fitted.ood_threshold == pytest.approx(old, rel=0.3)
+    scans = list(Run.open(outcome.path).split().query("split == 'validation'")["path"])
+    old, new = (octkeras.load(model) for model in (run, outcome.path))
+    ratio = (new.predict(scans)["ood_score"] / old.predict(scans)["ood_score"]).median()
+    assert abs(ratio - 1) > 1e-3
+    expected = old.metadata.fitted.ood_threshold * ratio
+    assert new.metadata.fitted.ood_threshold == pytest.approx(expected, rel=1e-4)
+    with pytest.raises(octkeras.OctkerasError, match="belong to its int8 ONNX file"):
+        octkeras.calibrate(outcome.path / "model.keras", clinic, tmp_path / "bare")
     again = octkeras.export(outcome.path, tmp_path / "again.onnx")
     assert again.metadata == outcome.metadata
 

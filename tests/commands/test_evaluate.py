@@ -2,10 +2,11 @@ import shutil
 
 import numpy as np
 import pandas as pd
+import pytest
 from PIL import Image
 
 import octkeras
-from octkeras.data.phantoms import draw_phantom
+from octkeras.data.phantoms import draw_phantom, write_phantoms
 from octkeras.runs.folder import Run
 
 
@@ -56,3 +57,34 @@ def test_explain_draws_overlays_at_the_scans_own_size(run, clinic, tmp_path):
     assert len(names) == 2 * 2 + 2  # two methods at two layers, and both CBAMs' attention
     assert {Image.open(tmp_path / name).size for name in names} == {Image.open(scan).size}
     assert len(outcome.errors) == 1
+
+
+def test_follow_up_scans_of_fitted_patients_are_left_out_by_every_later_run(tiny, clinic, tmp_path):
+    data = tmp_path / "hospital"
+    shutil.copytree(clinic, data / "train")
+    write_phantoms(data / "test", patients=128, seed=4)  # the same 120 patients, and 8 more
+    first = octkeras.train(data / "train", tmp_path / "a", **tiny | {"epochs": 0, "test_share": 0})
+    other = write_phantoms(tmp_path / "elsewhere", patients=40, seed=5)
+    second = octkeras.calibrate(first.path, other, tmp_path / "b")
+    for run in (first, second):
+        for scans in (data, data / "test"):
+            outcome = octkeras.evaluate(run.path, scans, tmp_path / "out", faithfulness=0)
+            assert outcome.metrics["data"]["patients"] == 8
+
+
+def test_no_command_replaces_a_label_file(run, clinic, tmp_path):
+    labels = tmp_path / "scans.csv"
+    labels.write_text(text := f"path,label,patient\n{next(clinic.glob('CNV/*'))},CNV,1\n")
+    for command, out in (("evaluate", tmp_path), ("explain", tmp_path), ("predict", labels)):
+        with pytest.raises(octkeras.OctkerasError, match="holds other rows"):
+            getattr(octkeras, command)(run, labels if command == "evaluate" else clinic, out)
+    assert labels.read_text() == text
+
+
+def test_explain_does_not_explain_its_own_pictures(run, clinic, tmp_path):
+    for path in sorted(clinic.glob("CNV/*"))[:3]:
+        shutil.copy(path, tmp_path)
+    for _ in range(2):
+        octkeras.explain(run, tmp_path, tmp_path / "out", internals=False)
+    assert len(list(tmp_path.glob("out/*.png"))) > 0
+    assert len(pd.read_csv(tmp_path / "out/scans.csv")) == 3

@@ -14,7 +14,15 @@ from octkeras.training import fitting
 
 def test_a_run_holds_its_models_records_and_report(run):
     assert {path.name for path in run.iterdir()} == {
-        *("model.keras", "model.onnx", "settings.json", "history.csv", "split.csv", "hashes.txt"),
+        *(
+            "model.keras",
+            "model.onnx",
+            "settings.json",
+            "history.csv",
+            "split.csv",
+            "hashes.txt",
+            "patients.csv",
+        ),
         *("report.html", "metrics.json", "scans.csv", "tensorboard"),
     }
     split = Run.open(run).split()

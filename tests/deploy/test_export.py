@@ -7,6 +7,7 @@ import pytest
 import octkeras
 from octkeras.contract import OUTPUTS
 from octkeras.deploy import exporting
+from octkeras.deploy.sessions import open_session
 from octkeras.runs.folder import Run
 
 
@@ -16,9 +17,11 @@ def int8(run, tmp_path_factory):
 
 
 def test_keras_and_onnx_agree_alone_and_in_any_batch(run, examples):
-    expected, graph = octkeras.load(run / "model.keras").graph(examples.pixels), octkeras.load(run)
+    expected = octkeras.load(run / "model.keras").graph(examples.pixels)
+    session = open_session(run / "model.onnx")
     for size in (1, 5, 64):
-        found = graph.run(examples.batches(size))
+        results = [session.run(OUTPUTS, {"scan": batch}) for batch in examples.batches(size)]
+        found = dict(zip(OUTPUTS, map(np.concatenate, zip(*results, strict=True)), strict=True))
         np.testing.assert_allclose(found["probabilities"], expected["probabilities"], atol=1e-4)
         np.testing.assert_allclose(found["ood_score"], expected["ood_score"], rtol=1e-3)
         for name in ("decision", "reason", "prediction_set"):
@@ -43,10 +46,10 @@ def test_model_files_hold_no_path_or_patient(run, int8, phantoms):
 
 
 def test_int8_keeps_the_labels_and_has_thresholds_of_its_own_features(run, int8):
-    split = Run.open(run).split().query("split == 'calibration'")
+    split = Run.open(run).split().query("split in ('validation', 'calibration')")
     exact, reduced = (octkeras.load(model) for model in (run, int8))
     a, b = (predictor.predict(list(split["path"])) for predictor in (exact, reduced))
-    assert (a.filter(like="p_").idxmax(axis=1) == b.filter(like="p_").idxmax(axis=1)).mean() >= 0.95
+    assert (a.filter(like="p_").idxmax(axis=1) == b.filter(like="p_").idxmax(axis=1)).mean() >= 0.98
     threshold = reduced.metadata.fitted.ood_threshold
     assert threshold != exact.metadata.fitted.ood_threshold
     assert np.isclose(b["ood_score"], threshold, rtol=1e-4).any()

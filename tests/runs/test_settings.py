@@ -60,3 +60,16 @@ def test_two_writers_cannot_share_a_run(tmp_path):
         with pytest.raises(OctkerasError, match="Another process"):
             make_run(tmp_path / "run", "second")
         assert folder.is_dir()
+
+
+def test_only_training_may_take_over_an_unfinished_training(tmp_path):
+    def crash():
+        with staged(tmp_path / "run", resumes=True) as folder:
+            (folder / "checkpoint.npz").touch()
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        crash()
+    with pytest.raises(OctkerasError, match="unfinished training"):
+        make_run(tmp_path / "run", "new", overwrite=True)
+    assert (tmp_path / "run.partial/checkpoint.npz").exists()

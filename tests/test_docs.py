@@ -1,0 +1,61 @@
+import dataclasses
+import doctest
+import functools
+import importlib
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import octkeras
+from octkeras.cli.arguments import parser
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", ["verdict", "own-model", "explanations"])
+def test_python_examples_run(page, run, clinic, examples, tmp_path, monkeypatch):
+    (tmp_path / "runs").mkdir()
+    (tmp_path / "runs/first").symlink_to(run)
+    (tmp_path / "scans").symlink_to(clinic)
+    monkeypatch.chdir(tmp_path)
+    small = functools.partial(octkeras.build_davisnet, weights=None, size=64, width=0.125)
+    monkeypatch.setattr(octkeras, "build_davisnet", small)
+    names = {"scans": examples.pixels, "indices": examples.labels, "patients": examples.patients}
+    names |= {"classes": examples.classes, "labels": np.array(examples.classes)[examples.labels]}
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S)
+    assert blocks
+    for block in blocks:
+        exec(block, names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_commands_are_real(page):
+    text = page.read_text()
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+    for line in re.findall(r"^octkeras ([a-z]+ [^\n\[#]*[^.\n\[#])(?:#.*)?$", text, re.M):
+        assert parser().parse_args(shlex.split(line)).command
+
+
+def test_every_setting_is_documented():
+    text = (ROOT / "docs/settings.md").read_text()
+    names = {field.name for field in dataclasses.fields(octkeras.Settings)} - {"recipe"}
+    assert {name for name in names if f"`{name}`" not in text} == set()
+
+
+def test_docstring_examples_hold():
+    results = []
+    for path in (ROOT / "octkeras").rglob("*.py"):
+        if ">>>" in path.read_text():
+            name = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+            results.append(doctest.testmod(importlib.import_module(name)))
+    assert sum(result.attempted for result in results) > 10
+    assert sum(result.failed for result in results) == 0
