@@ -107,7 +107,7 @@ def calibrate(
             tail.metadata = replace(before, split_by="image")
         own = own_trunk(files, trunk, tail)
         fitted = fit_in_precision(trunk, tail, settings.precision, roles, settings, fitted_on=own)
-        write_onnx(trunk, tail, fitted.trunk, folder / ONNX)
+        write_onnx(trunk, tail, fitted.trunk, folder / ONNX, roles["validation"])
         assemble(trunk, tail).save(folder / KERAS)
         write_records(folder, settings, data, table, files.run)
         for name in (BOOSTER, HISTORY):

@@ -7,6 +7,7 @@ from typing import get_args
 import octkeras.reliability  # noqa: F401 (imports TensorFlow quietly, before Keras does)
 from octkeras.commands.outcome import Outcome, agreement_line, calibration_line, next_command
 from octkeras.contract import OctkerasError, Precision
+from octkeras.data.examples import Examples
 from octkeras.deploy.exporting import fit_in_precision, own_trunk, write_onnx
 from octkeras.reliability.verdict import load_verdict, parts
 from octkeras.runs.folder import refuse_run_file
@@ -39,6 +40,7 @@ def export(
     files = resolve(model)
     trunk, tail = parts(load_verdict(files.require_keras("Export")))
     converted, lines = own_trunk(files, trunk, tail), []
+    roles: dict[str, Examples] = {}
     precision = precision or tail.metadata.precision
     if converted is None or precision != tail.metadata.precision or coverage is not None:
         run, roles = recorded_scans(files, tail.metadata, data)
@@ -49,7 +51,7 @@ def export(
             trunk, tail, precision, roles, rules, fitted_on=converted
         )
         lines += [calibration_line(tail.metadata), *agreement_line(agreement)]
-    write_onnx(trunk, tail, converted, out)
+    write_onnx(trunk, tail, converted, out, roles.get("validation"))
     lines += [
         f"Wrote {out} ({precision}, {Path(out).stat().st_size / 1e6:.1f} MB).",
         next_command("predict", out, "SCANS", "--out", "verdicts.csv"),

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 import keras
@@ -17,10 +16,11 @@ from octkeras.data.prepare import prepare
 from octkeras.data.writing import atomic_path
 from octkeras.deploy.conversion import convert_trunk, join, trunk_of
 from octkeras.deploy.precision import with_precision
-from octkeras.deploy.sessions import Graph, as_graph, open_session
+from octkeras.deploy.sessions import Graph, Outputs, as_graph, open_session
 from octkeras.models.inference import compiled
 from octkeras.reliability.adapting import Prospects, adapt_tail, measurer
 from octkeras.reliability.tail import Tail
+from octkeras.reliability.triage import top_class
 from octkeras.runs.resolving import ModelFiles
 from octkeras.runs.settings import Rules
 
@@ -28,6 +28,7 @@ AGREEMENT_SCANS = 256
 MIN_AGREEMENT = 0.9
 _TOLERANCES = {
     "probabilities": 1e-4,
+    "embedding": 1e-3,
     "ood_score": 1e-3,
     "entropy": 1e-2,
     "mc_std": 1e-2,
@@ -94,42 +95,54 @@ def fit_in_precision(
 
 
 def write_onnx(
-    trunk: keras.Model, tail: Tail, converted: onnx.ModelProto, path: str | os.PathLike[str]
+    trunk: keras.Model,
+    tail: Tail,
+    converted: onnx.ModelProto,
+    path: str | os.PathLike[str],
+    check_on: Examples | None = None,
 ) -> None:
+    """Write the verdict, and compare it with Keras on a few of `check_on`, or else on phantoms."""
+    if check_on is None:
+        rng = np.random.default_rng(0)
+        scans = np.stack([prepare(draw_phantom(c, rng), tail.metadata.size) for c in CLASSES])
+    else:
+        [scans] = check_on.sample(4).batches()
+    # A reduced trunk is not meant to equal Keras's, and was compared by its labels.
+    reference = compiled(trunk) if tail.metadata.precision == "fp32" else run_trunk(converted)
     with atomic_path(path) as partial:
         onnx.save(join(converted, tail), partial, format="protobuf")
-        _compare(partial, tail, compiled(trunk) if _is_exact(tail) else run_trunk(converted))
+        _compare(as_graph(open_session(partial))(scans), tail, reference(scans))
 
 
-def _is_exact(tail: Tail) -> bool:
-    """A reduced trunk is not meant to equal Keras's, and was compared by its labels."""
-    return tail.metadata.precision == "fp32"
-
-
-def _compare(path: Path, tail: Tail, trunk: Graph) -> None:
-    rng, metadata = np.random.default_rng(0), tail.metadata
-    scans = np.stack([prepare(draw_phantom(name, rng), metadata.size) for name in CLASSES])
-    expected, found = tail(trunk(scans)), as_graph(open_session(path))(scans)
+def _compare(found: Outputs, tail: Tail, maps: Outputs) -> None:
+    measures = tail.measure(maps)
+    # Rounding alone can send a scan down a tree's other branch, or tip a tie between classes. So
+    # Keras goes on from the file's own embedding and class, and the embedding is compared too.
+    if tail.trees is not None:
+        measures["logits"] = tail.trees(found["embedding"])
+    expected = tail.decide(measures)
+    expected["heatmap"] = tail.grad_cam(maps["features"], top_class(found["probabilities"]))
     for name, tolerance in _TOLERANCES.items():
-        scale = np.maximum(np.abs(expected[name]), 1)
-        gaps = (np.abs(found[name] - np.asarray(expected[name])) / scale).reshape(len(scans), -1)
-        # The best scan but one: rounding alone can send a scan down a tree's other branch.
-        gap = np.sort(gaps.max(axis=1))[1 if metadata.head == "trees" else -1]
+        wanted = np.asarray(expected[name])
+        gap = np.max(np.abs(found[name] - wanted) / np.maximum(np.abs(wanted), 1))
         if not gap <= tolerance:
             raise OctkerasError(
-                f"The ONNX model's {name} differs from Keras's by {gap:.2g}, so it was not kept."
+                f"The ONNX model differs from Keras in {name}, by {gap:.2g}, so it was not kept."
             )
 
 
 def _label_agreement(tail: Tail, one: Graph, other: Graph, scans: Examples) -> float:
-    a, b = (measurer(tail, trunk)(scans, "Comparing")["logits"].argmax(1) for trunk in (one, other))
+    a, b = (
+        measurer(tail.represent, trunk)(scans, "Comparing")["logits"].argmax(1)
+        for trunk in (one, other)
+    )
     return float(np.mean(a == b))
 
 
 def _carry_rejection(tail: Tail, new: Graph, old: Graph, scans: Examples) -> None:
     """Scale the threshold as the new trunk scales the same scans' scores, which admits none."""
     after, before = (
-        np.asarray(tail.mahalanobis(measurer(tail, trunk)(scans, "Comparing")["vector"]))
+        np.asarray(tail.mahalanobis(measurer(tail.represent, trunk)(scans, "Comparing")["vector"]))
         for trunk in (new, old)
     )
     threshold = tail.triage.max_ood_score

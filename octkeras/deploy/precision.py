@@ -15,6 +15,8 @@ from octkeras.contract import INPUT, Precision
 from octkeras.data.examples import Examples
 
 RANGE_SCANS = 128
+_QUANTISED = ("Conv", "Relu", "MaxPool", "Add", "Mul", "Sigmoid", "GlobalAveragePool")
+_EXACT = ("scaling", "stem_conv", "stem_activation", "cbam", "pooled")
 
 
 def with_precision(
@@ -55,7 +57,7 @@ def _int8(trunk: onnx.ModelProto, scans: Examples) -> onnx.ModelProto:
     """Static and per-channel, the only kind that depthwise convolutions survive."""
     with tempfile.TemporaryDirectory() as folder, _without_advice():
         source, target = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
-        onnx.save(trunk, source)
+        onnx.save(trunk := _with_global_pools(trunk), source)
         quantization.quantize_static(
             source,
             target,
@@ -65,19 +67,34 @@ def _int8(trunk: onnx.ModelProto, scans: Examples) -> onnx.ModelProto:
             weight_type=quantization.QuantType.QInt8,
             per_channel=True,
             reduce_range=True,  # full-range weights saturate on x86 without VNNI
+            op_types_to_quantize=list(_QUANTISED),
             nodes_to_quantize=_backbone_nodes(trunk.graph),
+            # A scan's usual extremes, not the one most extreme of all, leave finer steps.
+            extra_options={"CalibMovingAverage": True},
         )
         return onnx.load(target)
 
 
 def _backbone_nodes(graph: onnx.GraphProto) -> list[str]:
-    """The convolutions and what lies between them. Attention is cheap, and stays exact."""
-    kinds = {"Conv", "Relu", "MaxPool", "Add"}
+    """The convolutions and what lies between them, less the cheap parts that int8 harms most."""
     return [
         node.name
         for node in graph.node
-        if node.op_type in kinds and not any(part in node.name for part in ("cbam", "scaling"))
+        if node.op_type in _QUANTISED and not any(part in node.name for part in _EXACT)
     ]
+
+
+def _with_global_pools(trunk: onnx.ModelProto) -> onnx.ModelProto:
+    """EfficientNet's squeezes as GlobalAveragePool, which unlike ReduceMean has an int8 kernel."""
+    copy = onnx.ModelProto()
+    copy.CopyFrom(trunk)
+    for node in copy.graph.node:
+        settings = {a.name: helper.get_attribute_value(a) for a in node.attribute}
+        channels_first = settings.get("axes") == [2, 3] and settings.get("keepdims", 1)
+        if node.op_type == "ReduceMean" and "se_squeeze" in node.name and channels_first:
+            node.op_type = "GlobalAveragePool"
+            del node.attribute[:]
+    return copy
 
 
 @contextmanager

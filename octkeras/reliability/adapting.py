@@ -60,11 +60,11 @@ def adapt_tail(
     classes, labels, patients = tail.metadata.classes, calibration.labels, calibration.patients
     check_rules(rules, classes, np.array(classes)[labels], patients)
     _check_apart(train=train, validation=validation, calibration=calibration, risk=risk)
-    measure = measurer(tail, trunk)
+    represent, measure = measurer(tail.represent, trunk), measurer(tail.measure, trunk)
 
     if train is not None:
-        tail.mahalanobis.adapt(measure(train, "Rejection")["vector"], train.labels)
-    tail.temperature.adapt(measure(validation, "Temperature")["logits"], validation.labels)
+        tail.mahalanobis.adapt(represent(train, "Rejection")["vector"], train.labels)
+    tail.temperature.adapt(represent(validation, "Temperature")["logits"], validation.labels)
 
     measures = measure(calibration, "Thresholds")
     probabilities = _numpy(tail.temperature(measures["logits"]))
@@ -103,9 +103,9 @@ def adapt_tail(
     return Prospects(trusted, calibration.rows[hardest])
 
 
-def measurer(tail: Tail, trunk: Trunk) -> Callable[[Examples, str], Measures]:
-    """A function that gives `Tail.measure` of each scan, and keeps no feature map."""
-    from_trunk = tf.function(tail.measure, reduce_retracing=True, autograph=False)
+def measurer(step: Callable[[Any], Any], trunk: Trunk) -> Callable[[Examples, str], Measures]:
+    """A function that gives a `step` of the tail on each scan, and keeps no feature map."""
+    from_trunk = tf.function(step, reduce_retracing=True, autograph=False)
 
     def measure(examples: Examples, title: str) -> Measures:
         batches = []

@@ -64,14 +64,17 @@ class Tail(keras.layers.Layer):
         self.conformal.build(shapes["logits"])
 
     def measure(self, trunk: dict[str, Any]) -> dict[str, Any]:
-        """What does not depend on calibration: logits, uncertainty, and the vector to score."""
+        """What does not depend on calibration: `represent`, and the dropout samples' measures."""
+        return self.represent(trunk) | self.mc_dropout(trunk["features"])
+
+    def represent(self, trunk: dict[str, Any]) -> dict[str, Any]:
+        """The logits, the embedding, and the vector that rejection scores."""
         head = self.head(trunk["features"], training=False)
         vectors = [{**trunk, **head}[name] for name in self.reject_on]
         return {
             "logits": head["logits"] if self.trees is None else self.trees(head["embedding"]),
             "embedding": head["embedding"],
             "vector": ops.concatenate([self._scaled(vector) for vector in vectors], axis=-1),
-            **self.mc_dropout(trunk["features"]),
         }
 
     def decide(self, measures: dict[str, Any]) -> dict[str, Any]:

@@ -47,6 +47,6 @@ def finish(
         unit_length=settings.unit_length,
     )
     fitted = fit_in_precision(trunk, tail, settings.precision, roles, settings)
-    write_onnx(trunk, tail, fitted.trunk, folder / ONNX)
+    write_onnx(trunk, tail, fitted.trunk, folder / ONNX, roles["validation"])
     assemble(trunk, tail).save(folder / KERAS)
     return fitted
