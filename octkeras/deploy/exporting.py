@@ -8,6 +8,7 @@ from typing import NamedTuple
 import keras
 import numpy as np
 import onnx
+from scipy import stats
 
 from octkeras.contract import OctkerasError, Precision
 from octkeras.data.examples import Examples
@@ -75,14 +76,7 @@ def fit_in_precision(
     exact = convert_trunk(trunk)
     reduced = with_precision(exact, precision, roles.get("train") or roles["validation"])
     run, sample = run_trunk(reduced), roles["validation"].sample(AGREEMENT_SCANS)
-    agreement = None
-    if precision != "fp32":
-        agreement = _label_agreement(tail, run, run_trunk(exact), sample)
-        if agreement < MIN_AGREEMENT:
-            raise OctkerasError(
-                f"In {precision}, only {agreement:.0%} of the validation scans keep their label. "
-                "Use a higher precision."
-            )
+    agreement = None if precision == "fp32" else _agreement(tail, run, run_trunk(exact), sample)
     if "train" not in roles:
         if fitted_on is None:
             raise OctkerasError(
@@ -131,12 +125,20 @@ def _compare(found: Outputs, tail: Tail, maps: Outputs) -> None:
             )
 
 
-def _label_agreement(tail: Tail, one: Graph, other: Graph, scans: Examples) -> float:
-    a, b = (
-        measurer(tail.represent, trunk)(scans, "Comparing")["logits"].argmax(1)
-        for trunk in (one, other)
+def _agreement(tail: Tail, reduced: Graph, exact: Graph, scans: Examples) -> float:
+    """The share of labels that a reduced trunk keeps. One that spoils many is refused."""
+    after, before = (
+        measurer(tail.represent, trunk)(scans, "Comparing")["logits"].argmax(axis=1)
+        for trunk in (reduced, exact)
     )
-    return float(np.mean(a == b))
+    agreement, changed = float(np.mean(after == before)), after != before
+    spoiled, mended = (np.sum(changed & (found == scans.labels)) for found in (before, after))
+    if agreement < MIN_AGREEMENT and stats.binom.sf(spoiled - 1, spoiled + mended, 0.5) < 0.05:
+        raise OctkerasError(
+            f"In this precision only {agreement:.0%} of the validation scans keep their label, and "
+            f"{spoiled} that were right turn wrong. Use a higher precision."
+        )
+    return agreement
 
 
 def _carry_rejection(tail: Tail, new: Graph, old: Graph, scans: Examples) -> None:

@@ -99,7 +99,7 @@ class Predictor:
 
 
 def load(model: str | os.PathLike[str]) -> Predictor:
-    """Open a run folder, a `.onnx` or `.keras` file, or a shipped model by name.
+    """Open a run folder, or a `.onnx` or `.keras` file.
 
     >>> octkeras.load("runs/a").predict(["scans/"])  # doctest: +SKIP
     """

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
@@ -22,13 +23,11 @@ class ScanScaling(keras.layers.Layer):
         self.mean, self.std = list(mean), list(std)
 
     def call(self, scans: Any) -> Any:
-        scans = ops.cast(scans, self.compute_dtype)
-        # A channel at a time: broadcasting over a last axis of three is several times slower.
-        channels = [
-            (scans - 255 * mean) * (1 / (255 * std))
-            for mean, std in zip(self.mean, self.std, strict=True)
-        ]
-        return ops.concatenate(channels, axis=-1)
+        # A convolution: ONNX Runtime takes 3 ms a scan to broadcast over so short a last axis.
+        mean, std = np.array([self.mean, self.std])
+        kernel = ops.cast((1 / (255 * std)).reshape(1, 1, 1, -1), self.compute_dtype)
+        scaled = ops.conv(ops.cast(scans, self.compute_dtype), kernel)
+        return ops.add(scaled, ops.cast(-mean / std, self.compute_dtype))
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"mean": self.mean, "std": self.std}

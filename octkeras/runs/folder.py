@@ -43,7 +43,7 @@ class Run:
     """A finished run.
 
     Attributes:
-        data: The data set that it was made from. A published run names none.
+        data: The data set that it was made from.
         listing: The `listing_digest` of that data set then.
     """
 
@@ -91,7 +91,7 @@ class Run:
         return set(path.read_text().split())
 
     def fitted_patients(self) -> dict[str, set[str]]:
-        """Those scans' patients, by the path of their data set. A published run names none."""
+        """Those scans' patients, by the path of their data set."""
         patients: dict[str, set[str]] = {}
         for row in read_rows(path) if (path := self.file(PATIENTS)) else ():
             patients.setdefault(row["data"], set()).add(row["patient"])

@@ -1,4 +1,4 @@
-"""Tell what a MODEL argument names: a run, a model file, or a model that ships with octkeras."""
+"""Tell what a MODEL argument names: a run or a model file."""
 
 import os
 from dataclasses import dataclass
@@ -7,10 +7,6 @@ from pathlib import Path
 from octkeras.contract import OctkerasError
 from octkeras.runs.folder import KERAS, ONNX, Run, is_run
 from octkeras.runs.staging import workspace
-
-_PACKAGE = Path(__file__).parents[1]
-# In a wheel, and in a checkout.
-_SHELVES = (_PACKAGE / "saved_models", _PACKAGE.parent / "saved_models")
 
 
 @dataclass(frozen=True)
@@ -29,16 +25,10 @@ class ModelFiles:
         return self.keras
 
 
-def shipped() -> dict[str, Path]:
-    return {run.name: run for shelf in _SHELVES for run in sorted(shelf.glob("*")) if is_run(run)}
-
-
 def resolve(model: str | os.PathLike[str]) -> ModelFiles:
     name, path = os.fspath(model), Path(model)
     if not path.exists():
-        if name not in (names := shipped()):
-            raise OctkerasError(_missing(name, list(names)))
-        path = names[name]
+        raise OctkerasError(_missing(name))
     if path.is_dir():
         run = Run.open(path)
         if not is_run(path):
@@ -51,8 +41,7 @@ def resolve(model: str | os.PathLike[str]) -> ModelFiles:
     raise OctkerasError(f"{name} is not a model. Give a run folder, a .keras or an .onnx file.")
 
 
-def _missing(name: str, names: list[str]) -> str:
+def _missing(name: str) -> str:
     if workspace(name).is_dir():
         return f"The run {name} is unfinished. Run its train command again to resume it."
-    others = f", or one of {', '.join(names)}" if names else ""
-    return f"There is no model {name}. Give a run folder, a .keras or an .onnx file{others}."
+    return f"There is no model {name}. Give a run folder, a .keras or an .onnx file."

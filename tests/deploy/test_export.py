@@ -92,3 +92,15 @@ def test_a_newer_format_is_refused(run, tmp_path):
     onnx.save(model, tmp_path / "new.onnx")
     with pytest.raises(octkeras.OctkerasError, match=r"new\.onnx has format version 2.*Upgrade"):
         octkeras.load(tmp_path / "new.onnx")
+
+
+def test_a_precision_that_spoils_the_labels_is_refused(run, tmp_path, monkeypatch):
+    def ruined(trunk, *_):
+        copy = onnx.ModelProto.FromString(trunk.SerializeToString())
+        kernel = max(copy.graph.initializer, key=lambda tensor: len(tensor.raw_data))
+        kernel.raw_data = bytes(len(kernel.raw_data))
+        return copy
+
+    monkeypatch.setattr(exporting, "with_precision", ruined)
+    with pytest.raises(octkeras.OctkerasError, match="that were right turn wrong"):
+        octkeras.export(run, tmp_path / "m.onnx", precision="int8")
