@@ -19,8 +19,7 @@ from octkeras.data.listing import list_dataset
 from octkeras.data.loading import load_scans
 from octkeras.data.splitting import SplitBy, with_patients
 from octkeras.deploy.exporting import fit_in_precision, own_trunk, write_onnx
-from octkeras.reliability.requirements import check_rules
-from octkeras.reliability.roles import deal_new_patients, set_aside_risk
+from octkeras.reliability.roles import deal_new_patients, meet_rules
 from octkeras.reliability.verdict import assemble, load_verdict, parts
 from octkeras.runs.folder import BOOSTER, HISTORY, KERAS, ONNX, write_records
 from octkeras.runs.resolving import resolve
@@ -88,16 +87,13 @@ def calibrate(
     table = table.assign(label=match_classes(table["label"], classes))
     _check_classes(set(table["label"]), classes, data)
     table = deal_new_patients(table, settings, refit_rejection=refit_rejection, seed=settings.seed)
-    calibration = table[table["split"] == "calibration"]
-    check_rules(
+    table = meet_rules(
+        table,
         settings,
         classes,
-        calibration["label"],
-        calibration["patient"],
         source=f"{data}, less those who fit the temperature,",
         option="--coverage {}",
     )
-    table = set_aside_risk(table, settings, seed=settings.seed, source=data)
     roles = by_role(loaded.pixels, table, classes)
     if refit_rejection and not roles["train"].counts().all():
         raise OctkerasError(f"{data} has too few patients of some class to refit rejection.")

@@ -75,14 +75,16 @@ def explain(
         raise OctkerasError(f"No scan could be read. {errors[0] if errors else 'None was given.'}")
 
     read = len(rows) - len(errors)
-    shown = f"the first {len(galleries)} of {read:,}" if read > len(galleries) else f"all {read}"
+    shown = (
+        f"the first {len(galleries)} of {read:,} scans" if read > len(galleries) else "each scan"
+    )
     if internals and explainer.booster_path and len(embeddings) > 1:
         pictures = explainer.shap_summaries(np.stack(embeddings))
         galleries.append(Gallery("SHAP over these scans", "A dot is a scan.", pictures))
     write_rows(folder / "scans.csv", rows, [*predictor.columns(), "pictures"])
-    write_gallery(folder / "index.html", f"{Path(files.name).name}: {shown} scans", galleries)
+    write_gallery(folder / "index.html", f"{Path(files.name).name} on {shown}", galleries)
     lines = [
-        f"Explained {len(embeddings):,} scans; {read - len(embeddings):,} were rejected."
+        f"Scans: {len(embeddings):,} explained, {read - len(embeddings):,} rejected."
         + explainer.whose,
         f"Read {folder / 'index.html'}, which shows {shown}.",
     ]

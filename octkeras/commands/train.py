@@ -23,8 +23,7 @@ from octkeras.data.splitting import split_dataset
 from octkeras.deploy.predictor import open_files
 from octkeras.evaluation.gathering import Request, report_on
 from octkeras.evaluation.report import summary_lines
-from octkeras.reliability.requirements import check_rules
-from octkeras.reliability.roles import set_aside_risk
+from octkeras.reliability.roles import meet_rules
 from octkeras.runs.folder import write_records
 from octkeras.runs.resolving import resolve
 from octkeras.runs.settings import Settings
@@ -67,16 +66,13 @@ def train(
     split = split_dataset(loaded.table, **settings.shares())
     table, moved = keep_fitted_in_train(split.table, parent, data)
     classes = _classes(table["label"][table["split"] != "test"].tolist(), data)
-    calibration = table[table["split"] == "calibration"]
-    check_rules(
+    table = meet_rules(
+        table,
         settings,
         classes,
-        calibration["label"],
-        calibration["patient"],
         source=f"the calibration split of {data}",
         option="--set coverage={} or a larger calibration_share",
     )
-    table = set_aside_risk(table, settings, seed=settings.seed, source=data)
     notes = [*split.notes, *moved]
     for line in [*unreadable(loaded.errors), *notes, _sizes(table, settings)]:
         log.info(line)

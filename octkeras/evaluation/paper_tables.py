@@ -20,8 +20,8 @@ def paper_tables(metrics: Metrics) -> dict[str, Table]:
         for name, row in [*scores["by_class"].items(), ("macro", scores["macro"])]
     ]
     before_after = [
-        {"metric": name.upper(), **{when: calibration[when][name] for when in ("before", "after")}}
-        for name in ("ece", "mce", "brier", "nll")
+        {"metric": name, **{when: calibration[when][name.lower()] for when in ("before", "after")}}
+        for name in ("ECE", "MCE", "Brier", "NLL")
     ]
     sweep = [
         {

@@ -1,12 +1,15 @@
 """Share patients between the things that must be fitted on different ones."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from octkeras.contract import OctkerasError
 from octkeras.data.splitting import assign_patients
 from octkeras.reliability.quantiles import patients_for_coverage
+from octkeras.reliability.requirements import check_rules
 from octkeras.reliability.risk import patients_for_risk
-from octkeras.runs.settings import Rules
+from octkeras.runs.settings import Rules, Settings
 
 MIN_PATIENTS = 10
 
@@ -24,11 +27,17 @@ def deal_new_patients(
     return table.assign(split=assign_patients(table, counts, seed))
 
 
-def set_aside_risk(table: pd.DataFrame, rules: Rules, *, seed: int, source: object) -> pd.DataFrame:
-    """With `max_risk`, move most calibration patients to a `risk` split that sets no threshold."""
+def meet_rules(
+    table: pd.DataFrame, rules: Settings, classes: Sequence[str], *, source: str, option: str
+) -> pd.DataFrame:
+    """Refuse rules that the calibration split is too small for, as `check_rules` words it.
+
+    With `max_risk`, most of its patients move to a `risk` split, which sets no threshold.
+    """
+    pool = table[table["split"] == "calibration"]
+    check_rules(rules, classes, pool["label"], pool["patient"], source=source, option=option)
     if rules.max_risk is None:
         return table
-    pool = table[table["split"] == "calibration"]
     total = pool["patient"].nunique()
     kept = round(total * min(1.0, max(0.25, _needed_share(pool, rules))))
     needed = patients_for_risk(rules.max_risk)
@@ -38,7 +47,7 @@ def set_aside_risk(table: pd.DataFrame, rules: Rules, *, seed: int, source: obje
             f"trusted patients who set no other threshold; {source} leaves {total - kept} for "
             f"that, after the {kept} who set thresholds. Add patients, or allow a higher risk."
         )
-    roles = assign_patients(pool, {"calibration": kept, "risk": total - kept}, seed)
+    roles = assign_patients(pool, {"calibration": kept, "risk": total - kept}, rules.seed)
     return table.assign(split=roles.combine_first(table["split"]))
 
 

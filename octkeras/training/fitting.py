@@ -58,6 +58,8 @@ def fit(
     if (folder / CHECKPOINT).exists():
         state = Checkpoint.load(folder / CHECKPOINT)
         log.info("Resuming after epoch %d.", len(state.history))
+    if not hardware.all_agree(len(state.history)):
+        raise OctkerasError(f"To resume, every machine must see the chief's {folder}. Share it.")
 
     warm_up = settings.replace(epochs=settings.warmup_epochs, schedule="plateau", cutmix=0.0)
     with _frozen(backbone_layers(model)):

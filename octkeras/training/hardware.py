@@ -50,6 +50,12 @@ def strategy() -> tf.distribute.Strategy:
     return tf.distribute.get_strategy()
 
 
+def all_agree(number: int) -> bool:
+    """Whether every machine has this same number."""
+    own = strategy().run(tf.function(lambda: tf.constant([float(number)])))
+    return bool(tf.reduce_all(strategy().gather(own, axis=0) == number))
+
+
 def is_chief() -> bool:
     """Whether this process is the one that writes."""
     return bool(strategy().extended.should_checkpoint)

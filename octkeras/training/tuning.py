@@ -1,11 +1,13 @@
 """KerasTuner's Bayesian search over the hybrid's settings, on validation patients alone."""
 
 import tempfile
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import keras_tuner
 import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
 
 from octkeras.contract import OctkerasError
 from octkeras.runs.settings import Settings
@@ -70,7 +72,8 @@ def _search(
 ) -> tuple[int, Changes, list[Changes]]:
     """The best trial's number and changes, and a row for every trial."""
     tried: list[tuple[Changes, dict[str, float]]] = []
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # a Gaussian process on few points
         # Driven by hand: `search()` would swallow a trial's error and try the next.
         oracle = keras_tuner.BayesianOptimization(
             define,

@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image, ImageOps
 
 import octkeras
 from octkeras.data.phantoms import write_phantoms
@@ -57,8 +58,6 @@ def test_another_precision_scales_rejection_without_admitting_more(run, clinic, 
 
 
 def test_refitted_rejection_makes_another_scanner_familiar(run, clinic, tmp_path):
-    from PIL import Image, ImageOps
-
     other = shutil.copytree(clinic, tmp_path / "negative")
     for path in other.rglob("*.png"):
         ImageOps.invert(Image.open(path)).save(path)

@@ -93,3 +93,14 @@ def test_a_wrong_calibration_label_is_named_with_the_way_out(run, clinic, tmp_pa
         for model in (tmp_path / "run", lower)
     ]
     assert shares[0] < 0.2 < 0.5 < shares[1]
+
+
+def test_the_compact_recipe_ends_in_an_int8_run(clinic, tmp_path):
+    settings = {"weights": None, "size": 32, "epochs": 1, "coverage": 0.9, "test_share": 0}
+    outcome = octkeras.train(
+        clinic, tmp_path / "run", recipe="compact", policy="float32", **settings
+    )
+    assert octkeras.load(outcome.path).metadata.precision == "int8"
+    sizes = [(outcome.path / f"model.{kind}").stat().st_size for kind in ("onnx", "keras")]
+    assert sizes[0] < sizes[1] / 3
+    assert "of validation scans have the same label" in outcome.summary()

@@ -1,3 +1,4 @@
+import keras
 import numpy as np
 import pytest
 
@@ -69,8 +70,6 @@ def test_rate_halves_after_three_flat_epochs_and_training_stops_after_seven():
 
 
 def test_cosine_schedule_equals_keras_cosine_decay():
-    import keras
-
     settings = Settings(schedule="cosine", epochs=10, learning_rate=1.0)
     found = np.concatenate([schedule.learning_rates([{}] * n, settings, 5) for n in range(10)])
     reference = keras.optimizers.schedules.CosineDecay(0.0, 45, warmup_target=1.0, warmup_steps=5)
