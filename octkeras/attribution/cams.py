@@ -77,7 +77,11 @@ def _plus_plus_weights(features: np.ndarray, gradients: np.ndarray) -> np.ndarra
     usable = (gradients != 0) & (denominator != 0)
     alphas = np.divide(1, denominator, out=np.zeros_like(gradients), where=usable)
     total = alphas.sum(axis=(1, 2))
-    return (alphas * np.maximum(gradients, 0)).sum(axis=(1, 2)) / np.where(total == 0, 1, total)
+    weights = (alphas * np.maximum(gradients, 0)).sum(axis=(1, 2)) / np.where(total == 0, 1, total)
+    # A confident model's steep gradients turn totals negative. Where that would leave no map at
+    # all, the sign, which says nothing of the class, is dropped.
+    blank = np.einsum("nhwc,nc->nhw", features, weights).max(axis=(1, 2)) <= 0
+    return np.where(blank[:, None], np.abs(weights), weights)
 
 
 _GRADIENT_WEIGHTS = {
