@@ -48,9 +48,10 @@ def next_command(*words: object) -> str:
 
 def calibration_line(metadata: Metadata) -> str:
     fitted = metadata.fitted
+    patients = f" of {fitted.patients:,} patients" if metadata.split_by == "patient" else ""
     risk = f"; error among trusted scans certified at {fitted.max_risk or 0:.1%} or less"
     return (
-        f"Calibrated on {fitted.scans:,} scans of {fitted.patients:,} {metadata.split_by}s: "
+        f"Calibrated on {fitted.scans:,} scans{patients}: "
         f"temperature {fitted.temperature:.2f}, {fitted.coverage * 100:g}% coverage"
         f"{' in each class' if fitted.class_conditional else ''}{risk if fitted.max_risk else ''}."
     )

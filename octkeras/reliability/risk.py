@@ -67,10 +67,14 @@ def _p_value(errors: np.ndarray, trusted: np.ndarray, max_risk: float) -> np.nda
 
 def _shortfall(max_risk: float, patients: int, trusted: int, errors: int) -> str:
     needed = patients_for_risk(max_risk, errors)
+    way_out = "Lower the coverage, so that scans are trusted at all."
+    if trusted:
+        way_out = (
+            f"Set aside about {math.ceil(needed * patients / trusted)} by adding patients, or "
+            "allow a higher risk."
+        )
     return (
         f"An error of at most {max_risk * 100:g}% among trusted scans cannot be certified. Of the "
         f"{patients} patients set aside to test it, {trusted} were trusted and {errors} of those "
-        f"wrong; that many errors need {needed} trusted patients, or about "
-        f"{math.ceil(needed * patients / max(trusted, 1))} set aside. Add patients, or allow a "
-        "higher risk."
+        f"wrong; that many errors need {needed} trusted patients. {way_out}"
     )
