@@ -59,6 +59,8 @@ def efficientnet(scan: Any, backbone: str, weights: Weights, frozen_blocks: int)
     shape = (*scan.shape[1:3], 3)
     network = build(include_top=False, include_preprocessing=False, weights=None, input_shape=shape)
     load_timm(network, timm_names(network), weights, repo)
+    if weights is None:
+        _damp_residuals(network)
     for layer in network.layers:
         # A BatchNorm that is not trainable keeps its statistics, even inside `fit`.
         fixed = isinstance(layer, layers.BatchNormalization)
@@ -77,6 +79,14 @@ def timm_names(network: keras.Model) -> dict[str, str]:
         parts = _INVERTED if f"{block}_dwconv2" in present else fused
         names[match[0]] = f"blocks.{int(stage) - 1}.{ord(letter) - ord('a')}.{parts[part]}"
     return names
+
+
+def _damp_residuals(network: keras.Model) -> None:
+    """With random weights and fixed BatchNorm, 70 full-sized residual sums would explode."""
+    for layer in network.layers:
+        if isinstance(layer, layers.Add):
+            gamma = network.get_layer(layer.name.replace("_add", "_project_bn")).gamma
+            gamma.assign(gamma * 0.1)
 
 
 def _stage(name: str) -> float:

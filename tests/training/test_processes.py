@@ -71,8 +71,9 @@ def test_a_killed_run_resumes_to_the_very_same_weights(data, tiny, tmp_path):
 @pytest.fixture(scope="module")
 def alone(data, tiny, tmp_path_factory):
     # Replicas draw their own dropout masks, so only a network without dropout can match.
+    # One step on all 60 scans: later steps would amplify rounding, as any two trainings do.
     settings = tiny | {"width": 1 / 16, "test_share": 0, "epochs": 1, "dropout": 0}
-    settings |= {"learning_rate": 1e-4, "schedule": "plateau"}
+    settings |= {"learning_rate": 1e-4, "schedule": "plateau", "batch_size": 60}
     folder = tmp_path_factory.mktemp("alone")
     untrained = octkeras.train(data, folder / "start", **settings | {"epochs": 0}).path
     return (
