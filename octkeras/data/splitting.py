@@ -73,8 +73,14 @@ def split_dataset(
     return Split(table, (*redrawn, *dropped, *_cautions(table, by)))
 
 
-def with_patients(table: pd.DataFrame, by: SplitBy) -> pd.DataFrame:
-    """Check that every row has a patient or, by "image", make each scan and its copies one."""
+def with_patients(
+    table: pd.DataFrame, by: SplitBy, *, option: str = "--set split_by=image"
+) -> pd.DataFrame:
+    """Check that every row has a patient or, by "image", make each scan and its copies one.
+
+    Args:
+        option: How the user's command asks for "image", to be suggested if patients are unknown.
+    """
     if by not in ("patient", "image"):
         raise OctkerasError(f"split_by is 'patient' or 'image'; got {by!r}.")
     if by == "image":
@@ -87,8 +93,8 @@ def with_patients(table: pd.DataFrame, by: SplitBy) -> pd.DataFrame:
         raise OctkerasError(
             f"No patient can be told for {len(unknown):,} of {len(table):,} scans, such as "
             f"{unknown.iloc[0]}. List the data in a CSV of path, label and patient, or name files "
-            "CLASS-PATIENT-N. If the ids are lost, pass --set split_by=image: one patient may then "
-            "be on both sides, which inflates every score."
+            f"CLASS-PATIENT-N. If the ids are lost, pass {option}: one patient may then be on "
+            "both sides, which inflates every score."
         )
     return table
 

@@ -122,3 +122,8 @@ def test_folds_are_even_and_need_enough_patients():
     assert np.bincount(folds(cohort(100), 5)).tolist() == [20] * 5
     with pytest.raises(OctkerasError, match="5 folds cannot be made of 4 patients"):
         folds(cohort(4), 5)
+
+
+def test_unknown_patients_are_answered_with_the_callers_own_option():
+    with pytest.raises(OctkerasError, match="pass --split-by image: one patient"):
+        with_patients(cohort(5).assign(patient=""), "patient", option="--split-by image")
