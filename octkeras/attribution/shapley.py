@@ -11,8 +11,17 @@ from PIL import Image
 
 
 def shap_values(booster: xgboost.Booster, embeddings: np.ndarray) -> shap.Explanation:
-    """Exact TreeSHAP, `[scans, dimensions, classes]`. Plus `base_values`, they are the margins."""
-    contributions = booster.predict(xgboost.DMatrix(embeddings), pred_contribs=True)
+    """Exact TreeSHAP, `[scans, dimensions, classes]`. Plus `base_values`, they are the margins.
+
+    Trees past the best iteration are left out, as they are in `TreeEnsemble`.
+    """
+    rounds = int(booster.attr("best_iteration") or booster.num_boosted_rounds() - 1) + 1
+    contributions = booster.predict(
+        xgboost.DMatrix(embeddings),
+        pred_contribs=True,
+        iteration_range=(0, rounds),
+        strict_shape=True,
+    )
     return shap.Explanation(
         values=contributions[..., :-1].transpose(0, 2, 1),
         base_values=contributions[..., -1],
@@ -32,11 +41,17 @@ def scan_plot(values: shap.Explanation, scan: int, target: int) -> np.ndarray:
 
 
 def _drawn(plot: Callable[[], object]) -> np.ndarray:
-    file, figure = io.BytesIO(), pyplot.figure()  # shap draws on pyplot's current figure
-    try:
-        plot()
-        figure.set_size_inches(10, 4)
-        figure.savefig(file, dpi=100, bbox_inches="tight")
-    finally:
-        pyplot.close(figure)
+    # shap draws on pyplot's current figure, switches interactive mode off, and jitters dots with
+    # NumPy's global generator. The caller gets all three back, and the same picture each time.
+    file, generator = io.BytesIO(), np.random.get_bit_generator()
+    with pyplot.ioff():
+        figure = pyplot.figure()
+        np.random.set_bit_generator(np.random.MT19937(0))
+        try:
+            plot()
+            figure.set_size_inches(10, 4)
+            figure.savefig(file, dpi=100, bbox_inches="tight")
+        finally:
+            np.random.set_bit_generator(generator)
+            pyplot.close(figure)
     return np.asarray(Image.open(file).convert("RGB"))

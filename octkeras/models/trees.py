@@ -7,6 +7,8 @@ import keras
 import numpy as np
 from keras import ops
 
+from octkeras.contract import OctkerasError
+
 if TYPE_CHECKING:
     import xgboost
 
@@ -38,8 +40,7 @@ class TreeEnsemble(keras.layers.Layer):
         if (best := booster.attr("best_iteration")) is not None:
             booster = booster[: int(best) + 1]
         learner = json.loads(booster.save_raw("json"))["learner"]
-        if not learner["objective"]["name"].startswith("multi:"):
-            raise ValueError(f"Expected multi:softprob, got {learner['objective']['name']}.")
+        _refuse_other_kinds(learner)
         model, parameters = learner["gradient_booster"]["model"], learner["learner_model_param"]
         classes = int(parameters["num_class"])
 
@@ -70,6 +71,22 @@ class TreeEnsemble(keras.layers.Layer):
     def get_config(self) -> dict[str, Any]:
         sizes = ("classes", "rounds", "nodes", "depth")
         return super().get_config() | {name: getattr(self, name) for name in sizes}
+
+
+def _refuse_other_kinds(learner: dict[str, Any]) -> None:
+    """Other boosters are stored in the same tables, and would give wrong margins in silence."""
+    objective, booster = learner["objective"]["name"], learner["gradient_booster"]
+    if not objective.startswith("multi:"):
+        raise OctkerasError(
+            f"The booster's objective must be multi:softprob, for two classes too, not {objective}."
+        )
+    if booster["name"] != "gbtree":
+        raise OctkerasError(f"The booster must be a gbtree, not a {booster['name']}.")
+    for tree in booster["model"]["trees"]:
+        if int(tree["tree_param"]["size_leaf_vector"]) > 1:
+            raise OctkerasError("The booster's multi_strategy must be one_output_per_tree.")
+        if any(tree["split_type"]):
+            raise OctkerasError("The booster splits on categories. Give it numbers alone.")
 
 
 def _flatten(tree: dict[str, Any], nodes: list[tuple[float, ...]]) -> int:

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import shap
 import xgboost
+from matplotlib import pyplot
 
-from octkeras.attribution.shapley import shap_values
+from octkeras.attribution.shapley import scan_plot, shap_values, summary_plot
+from octkeras.contract import OctkerasError
 from octkeras.layers import TreeEnsemble
 
 
@@ -16,8 +18,9 @@ def data(classes, seed=0):
     return x, (x[:, :classes] + rng.normal(size=(300, classes)) + np.arange(classes) / 2).argmax(1)
 
 
-def fit(classes, rounds=300, **options):
+def fit(classes, rounds=300, changes=(), **options):
     parameters = {"objective": "multi:softprob", "num_class": classes, "max_depth": 4, "eta": 0.1}
+    parameters |= {"nthread": 1, **dict(changes)}
     return xgboost.train(parameters, xgboost.DMatrix(*data(classes)), rounds, **options)
 
 
@@ -50,6 +53,45 @@ def test_early_stopped_booster_loses_its_surplus_trees():
     assert booster.best_iteration + 1 < booster.num_boosted_rounds()
     expected = margins(booster, x, iteration_range=(0, booster.best_iteration + 1))
     np.testing.assert_allclose(TreeEnsemble.from_booster(booster)(x), expected, atol=1e-5, rtol=0)
+    found = shap_values(booster, x)
+    np.testing.assert_allclose(found.values.sum(1) + found.base_values, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"base_score": 0.3},
+        {"num_parallel_tree": 3, "subsample": 0.7},
+        {"tree_method": "exact", "gamma": 2},  # pruning leaves dead nodes in the tables
+        {"gamma": 1e9},  # every tree is one leaf
+    ],
+    ids=str,
+)
+def test_other_ways_to_grow_trees_give_xgboost_margins(changes):
+    booster, (x, _) = fit(3, 10, changes), data(3, seed=1)
+    found = TreeEnsemble.from_booster(booster)(x)
+    np.testing.assert_allclose(found, margins(booster, x), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("changes", "phrase"),
+    [
+        ({"objective": "binary:logistic", "num_class": 1}, "not binary:logistic"),
+        ({"booster": "dart"}, "not a dart"),
+        ({"multi_strategy": "multi_output_tree"}, "one_output_per_tree"),
+    ],
+)
+def test_boosters_that_the_layer_cannot_hold_are_refused(changes, phrase):
+    with pytest.raises(OctkerasError, match=phrase):
+        TreeEnsemble.from_booster(fit(2, 2, changes))
+
+
+def test_categorical_splits_are_refused():
+    labels = np.arange(90) % 3
+    rows = xgboost.DMatrix(labels[:, None], labels, feature_types=["c"], enable_categorical=True)
+    booster = xgboost.train({"objective": "multi:softprob", "num_class": 3, "nthread": 1}, rows, 1)
+    with pytest.raises(OctkerasError, match="categories"):
+        TreeEnsemble.from_booster(booster)
 
 
 def test_shap_values_sum_to_the_margins_and_equal_the_shap_library():
@@ -59,3 +101,15 @@ def test_shap_values_sum_to_the_margins_and_equal_the_shap_library():
         found.values.sum(1) + found.base_values, margins(booster, x), atol=1e-5
     )
     np.testing.assert_allclose(found.values, shap.TreeExplainer(booster).shap_values(x), atol=1e-6)
+
+
+def test_shap_plots_repeat_and_leave_the_callers_state_alone():
+    values = shap_values(fit(3, 5), data(3, seed=1)[0][:60])
+    generator = np.random.get_bit_generator()
+    before = str(generator.state)
+    with pyplot.ion():
+        assert np.array_equal(summary_plot(values, 0), summary_plot(values, 0))
+        scan_plot(values, 0, 0)
+        assert pyplot.isinteractive()
+    assert np.random.get_bit_generator() is generator
+    assert str(generator.state) == before
