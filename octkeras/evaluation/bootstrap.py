@@ -81,12 +81,9 @@ class PatientBootstrap:
         found = proportion(ratio(part, whole), patients=self.patients(among))
         return Share(found.value, found.low, found.high, count, total)
 
-    def mean(self, values: np.ndarray) -> Estimate:
-        """The mean of values [n], with a percentile interval unless every draw agrees."""
-        draws = self.totals(values) / self.totals(np.ones(len(values)))
-        if np.ptp(draws) < 1e-12:
-            return Estimate(float(draws[0]))
-        return Estimate(float(draws[0]), *np.quantile(draws[1:], [0.025, 0.975]).tolist())
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """The mean of values [n] over the scans of each draw, giving [1 + draws]."""
+        return self.totals(values) / self.totals(np.ones(len(values)))
 
 
 def proportion(draws: np.ndarray, *, patients: int) -> Estimate:

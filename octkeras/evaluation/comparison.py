@@ -1,13 +1,13 @@
 """Paired tests between two models. Every difference is the first minus the second."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, stats
 
 from octkeras.contract import OctkerasError
-from octkeras.evaluation.bootstrap import Estimate, PatientBootstrap
+from octkeras.evaluation.bootstrap import Estimate, PatientBootstrap, proportion
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,15 @@ def mcnemar(first: ArrayLike, second: ArrayLike, *, patients: ArrayLike | None =
     wins, losses = int(np.sum(differences > 0)), int(np.sum(differences < 0))
     p_value = stats.binomtest(wins, wins + losses).pvalue if wins + losses else 1.0
     units = np.arange(len(differences)) if patients is None else np.asarray(patients)
-    return McNemar(wins, losses, float(p_value), PatientBootstrap(units).mean(differences))
+    # Put on a scale of 0 to 1, for `proportion`: by percentiles, four wins to none would be a gain.
+    draws = (PatientBootstrap(units).means(differences) + 1) / 2
+    _, low, high = astuple(proportion(draws, patients=len(np.unique(units))))
+    difference = Estimate(float(differences.mean()), 2 * low - 1, 2 * high - 1)
+    return McNemar(wins, losses, float(p_value), difference)
 
 
 def paired_t_test(first: ArrayLike, second: ArrayLike) -> PairedTTest:
-    """The two-sided paired t-test, with Cohen's d_z. Constant differences leave it NaN.
+    """The two-sided paired t-test, with Cohen's d_z. Constant or NaN differences leave it NaN.
 
     Args:
         first, second: float [folds], each model's score on each fold.
@@ -68,7 +72,7 @@ def paired_t_test(first: ArrayLike, second: ArrayLike) -> PairedTTest:
     """
     differences = _differences(first, second, least=2)
     mean, freedom = float(differences.mean()), len(differences) - 1
-    if np.allclose(differences, mean, rtol=1e-9, atol=0):
+    if np.isnan(mean) or np.allclose(differences, mean, rtol=1e-9, atol=0):
         return PairedTTest(Estimate(mean), np.nan, freedom, np.nan, Estimate())
     test = stats.ttest_1samp(differences, 0)
     t = float(test.statistic)

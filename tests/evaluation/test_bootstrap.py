@@ -54,8 +54,8 @@ def test_share_of_nothing_is_undefined():
     assert np.isnan([found.value, found.low, found.high]).all()
 
 
-def test_interval_of_a_mean_agrees_with_scipy():
+def test_draws_of_a_mean_spread_as_its_standard_error():
     values = np.random.default_rng(0).normal(size=200)
-    expected = stats.bootstrap([values], np.mean, method="percentile", rng=1).confidence_interval
-    found = PatientBootstrap(np.arange(200), draws=4000).mean(values)
-    assert (found.low, found.high) == pytest.approx(expected, abs=0.01)
+    draws = PatientBootstrap(np.arange(200), draws=4000).means(values)
+    assert draws[0] == pytest.approx(values.mean())
+    assert draws.std() == pytest.approx(stats.sem(values), rel=0.05)

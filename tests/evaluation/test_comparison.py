@@ -43,7 +43,7 @@ def test_a_gain_that_comes_from_one_patient_is_not_shown():
     patients = np.arange(20).repeat(10)
     found = mcnemar(np.ones(200, bool), patients > 0, patients=patients)
     assert found.p_value < 0.01
-    assert found.difference.low == 0
+    assert found.difference.low < 0
 
 
 def test_models_that_agree_do_not_differ():
@@ -53,3 +53,15 @@ def test_models_that_agree_do_not_differ():
 def test_unpaired_scores_are_refused():
     with pytest.raises(OctkerasError, match=r"shapes \(3,\) and \(2,\)"):
         paired_t_test([1, 2, 3], [1, 2])
+
+
+@pytest.mark.parametrize(("wins", "shown"), [(0, False), (4, False), (5, False), (8, True)])
+def test_the_interval_shows_a_gain_only_where_the_exact_test_does(wins, shown):
+    found = mcnemar(np.ones(500, bool), np.arange(500) >= wins)
+    assert (found.p_value < 0.05) == (found.difference.low > 0) == shown
+    assert found.difference.low < wins / 500 < found.difference.high
+
+
+def test_a_fold_without_a_score_leaves_the_test_undefined():
+    found = paired_t_test([0.9, np.nan, 0.7], [0.8, 0.5, 0.4])
+    assert np.isnan([found.difference.value, found.p_value, found.d_z.low]).all()
