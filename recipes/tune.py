@@ -1,5 +1,6 @@
 """The hybrid's Bayesian search: learning rate, dropout and gamma, then XGBoost's settings."""
 
+import shlex
 from dataclasses import asdict
 from pathlib import Path
 
@@ -14,8 +15,12 @@ def main(data: str, out: Path, changes: dict[str, str], trials: int, tree_trials
     title = f"The search, on the validation {settings.split_by}s"
     print(experiments.write_table(out / "search", table, title=title, plot=["macro F1", "ECE"]))
     usual = asdict(octkeras.Settings.of("hybrid"))
-    chosen = [f"{name}={value}" for name, value in asdict(best).items() if value != usual[name]]
-    print("Next: octkeras train DATA --out RUN --recipe hybrid --set", *chosen)
+    chosen = [
+        f"{name}={','.join(value) if isinstance(value, tuple) else value}"
+        for name, value in asdict(best).items()
+        if value != usual[name]
+    ]
+    print("Next: octkeras train DATA --out RUN --recipe hybrid --set", shlex.join(chosen))
 
 
 if __name__ == "__main__":

@@ -33,6 +33,7 @@ from octkeras.training.resuming import claim
 
 log = logging.getLogger(__name__)
 RESULT = "result.npz"
+_KINDS = ("logits", "embedding")
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,16 +157,10 @@ class Study:
         return loaded
 
 
-_KINDS = ("logits", "embedding")
-
-
 def _run(network: keras.Model, examples: dict[str, Examples]) -> dict[str, np.ndarray]:
     outputs = {kind: network.get_layer(kind).output for kind in _KINDS}
-    forward, found, times = (
-        compiled(keras.Model(network.input, outputs)),
-        dict[str, np.ndarray](),
-        [],
-    )
+    forward = compiled(keras.Model(network.input, outputs))
+    found, times = dict[str, np.ndarray](), []
     for split, scans in examples.items():
         batches = []
         for batch in scans.batches(32):

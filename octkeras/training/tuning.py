@@ -39,13 +39,13 @@ def tune(
     def network_scores(number: int, changes: Changes) -> dict[str, float]:
         return network(number, changes).scores("validation")
 
-    number, changes, first = _search(_network_space, network_scores, trials, settings.seed)
+    number, changes, first = _search(_network_space, network_scores, trials, 3, settings.seed)
     best, fitted = settings.replace(**changes), network(number, changes)
 
     def tree_scores(number: int, changes: Changes) -> dict[str, float]:
         return fitted.with_trees(best.replace(**changes)).scores("validation")
 
-    _, changes, second = _search(_tree_space, tree_scores, tree_trials, settings.seed)
+    _, changes, second = _search(_tree_space, tree_scores, tree_trials, 6, settings.seed)
     rows = [
         {"trial": f"{stage} {number}", **row}
         for stage, found in (("network", first), ("trees", second))
@@ -68,9 +68,18 @@ def _tree_space(space: keras_tuner.HyperParameters) -> None:
 
 
 def _search(
-    define: Space, score: Callable[[int, Changes], dict[str, float]], trials: int, seed: int
+    define: Space,
+    score: Callable[[int, Changes], dict[str, float]],
+    trials: int,
+    at_random: int,
+    seed: int,
 ) -> tuple[int, Changes, list[Changes]]:
-    """The best trial's number and changes, and a row for every trial."""
+    """The best trial's number and changes, and a row for every trial.
+
+    Args:
+        at_random: How many trials come before the first guided one. If it depended on `trials`,
+            a longer search would not retrace a shorter one.
+    """
     tried: list[tuple[Changes, dict[str, float]]] = []
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # a Gaussian process on few points
@@ -79,7 +88,7 @@ def _search(
             define,
             objective=keras_tuner.Objective(OBJECTIVE, "max"),
             max_trials=trials,
-            num_initial_points=max(2, trials // 3),
+            num_initial_points=at_random,
             seed=seed + 1,  # KerasTuner takes 0 for no seed
             directory=folder,
         ).oracle
@@ -87,7 +96,9 @@ def _search(
         while (trial := oracle.create_trial("tuner")).status == "RUNNING":
             changes = {name: float(f"{x:.3g}") for name, x in trial.hyperparameters.values.items()}
             changes = {name: int(x) if x.is_integer() else x for name, x in changes.items()}
-            tried.append((changes, score(len(tried), changes)))
+            # KerasTuner checks only its random trials for repeats, and a guided one may be one.
+            earlier = next((scores for same, scores in tried if same == changes), None)
+            tried.append((changes, earlier or score(len(tried), changes)))
             oracle.update_trial(trial.trial_id, {OBJECTIVE: tried[-1][1][OBJECTIVE]})
             trial.status = "COMPLETED"
             oracle.end_trial(trial)
