@@ -8,6 +8,7 @@ from typing import Any
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 WIDTH = 10.0
 
@@ -37,7 +38,11 @@ def render(draw: Callable[..., Figure], *arguments: Any, kind: str = "svg") -> b
     file = io.BytesIO()
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        draw(*arguments).savefig(file, format=kind, metadata={"Date": None})
+        figure = draw(*arguments)
+        # Left to savefig, the layout would cost a second drawing of everything.
+        ConstrainedLayoutEngine().execute(figure)
+        figure.set_layout_engine(None)
+        figure.savefig(file, format=kind, metadata={"Date": None})
     return file.getvalue()
 
 
