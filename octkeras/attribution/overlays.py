@@ -30,8 +30,12 @@ def overlay(pixels: np.ndarray, heatmap: np.ndarray) -> np.ndarray:
     return np.rint((1 - opacity) * pixels[..., None] + opacity * bgr[..., ::-1]).astype(np.uint8)
 
 
-def png_bytes(image: np.ndarray) -> bytes:
-    """Encode uint8 [height, width] or RGB [height, width, 3] as a PNG file."""
+def png_bytes(image: np.ndarray, *, fast: bool = False) -> bytes:
+    """Encode uint8 [height, width] or RGB [height, width, 3] as a PNG file.
+
+    Args:
+        fast: Take a third of the time, for a file half as large again.
+    """
     file = io.BytesIO()
-    Image.fromarray(image).save(file, "PNG")
+    Image.fromarray(image).save(file, "PNG", compress_level=1 if fast else 6)
     return file.getvalue()

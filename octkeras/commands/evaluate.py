@@ -14,7 +14,7 @@ from octkeras.deploy.predictor import Predictor, open_files
 from octkeras.deploy.sessions import Outputs
 from octkeras.evaluation.gathering import Request, report_on
 from octkeras.evaluation.report import summary_lines
-from octkeras.runs.folder import refuse_other_table, refuse_run_file
+from octkeras.runs.folder import PATIENTS, refuse_other_table, refuse_run_file
 from octkeras.runs.resolving import resolve
 from octkeras.runs.splits import match_classes, unseen
 
@@ -37,6 +37,7 @@ def evaluate(
         ood: A folder of images that ought to be rejected.
         score_cam: Add Score-CAM, which takes a forward pass for each channel of each scan.
         faithfulness: On how many scans of each class explanations are scored. The paper's is 50.
+            With 0, an ONNX model is evaluated without TensorFlow.
     """
     if faithfulness < 0:
         raise OctkerasError(f"faithfulness is a number of scans, and cannot be {faithfulness}.")
@@ -52,6 +53,11 @@ def evaluate(
         notes.append(f"{data} has splits, so only its {len(listed):,} test scans were used.")
     loaded = load_scans(listed, metadata.size, metadata.enhancement)
     table, left_out = unseen(loaded.table, files, data)
+    if files.run and not files.run.file(PATIENTS):
+        left_out.append(
+            f"{files.name} keeps no list of its patients, so they were recognised only by the "
+            "scans that it was fitted on. If others of them are here, every figure is too good."
+        )
     table = table.assign(label=match_classes(table["label"], metadata.classes))
     if not table["label"].isin(metadata.classes).any():
         notes.append(

@@ -16,9 +16,8 @@ from octkeras.data.scans import ScanError, Source, find_sources
 from octkeras.data.writing import atomic_path, write_rows
 from octkeras.deploy.predictor import BATCH, Predictor, Sources, Verdict, open_files
 from octkeras.deploy.rows import Row
-from octkeras.evaluation.evidence import Gallery, Picture
 from octkeras.evaluation.explanations import NAMES, Explainer, attention_pictures
-from octkeras.evaluation.gallery import write_gallery
+from octkeras.evaluation.gallery import Gallery, Picture, write_gallery
 from octkeras.runs.folder import refuse_other_table, refuse_run_file
 from octkeras.runs.resolving import resolve
 
@@ -140,7 +139,7 @@ def _is_output(source: Source, folder: Path) -> bool:
 
 def _save(path: Path, picture: Picture) -> str:
     with atomic_path(path) as partial:
-        partial.write_bytes(png_bytes(picture.image))
+        partial.write_bytes(png_bytes(picture.image, fast=True))
     return path.name
 
 

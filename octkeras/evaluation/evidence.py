@@ -8,30 +8,7 @@ import numpy as np
 import pandas as pd
 
 from octkeras.contract import OUTPUTS, Metadata, OctkerasError
-
-
-@dataclass(frozen=True, eq=False)
-class Picture:
-    """An image and the line beneath it.
-
-    Attributes:
-        image: uint8 [height, width], or RGB [height, width, 3].
-        wide: Give it a row of its own, as a plot with lettering needs. Other pictures share
-            rows, each as wide as its shape asks.
-    """
-
-    image: np.ndarray
-    caption: str
-    wide: bool = False
-
-
-@dataclass(frozen=True)
-class Gallery:
-    """Pictures under one heading, with a line on how to read them."""
-
-    title: str
-    explanation: str
-    pictures: Sequence[Picture]
+from octkeras.evaluation.gallery import Gallery
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,13 +9,14 @@ import numpy as np
 from octkeras.attribution.overlays import overlay
 from octkeras.contract import Metadata
 from octkeras.data.prepare import prepare
-from octkeras.evaluation.evidence import Picture
+from octkeras.evaluation.gallery import Picture
 from octkeras.runs.folder import BOOSTER
 from octkeras.runs.resolving import ModelFiles
 
 if TYPE_CHECKING:
     import keras
     import shap
+    import xgboost
 
 Maps = dict[str, np.ndarray]
 NAMES = {"grad-cam": "Grad-CAM", "grad-cam++": "Grad-CAM++", "score-cam": "Score-CAM"}
@@ -29,11 +30,32 @@ class Explainer:
         self.booster_path = files.run.file(BOOSTER) if files.run else None
 
     @cached_property
-    def network(self) -> "keras.Model":
+    def _verdict(self) -> "keras.Model":
         path = self.files.require_keras("Any explanation but Grad-CAM at `features`")
-        from octkeras.reliability.verdict import classifier_of, load_verdict
+        from octkeras.reliability.verdict import load_verdict
 
-        return classifier_of(load_verdict(path))
+        return load_verdict(path)
+
+    @cached_property
+    def network(self) -> "keras.Model":
+        verdict = self._verdict
+        from octkeras.reliability.verdict import classifier_of
+
+        return classifier_of(verdict)
+
+    @cached_property
+    def _own_names(self) -> tuple[str, str]:
+        """What the network calls its `features` and `logits`, which `adapt` lets a user choose."""
+        from octkeras.reliability.verdict import parts
+
+        trunk, tail = parts(self._verdict)
+        return trunk.output_names[0], tail.head.output_names[-1]  # in the order of their keys
+
+    @cached_property
+    def _booster(self) -> "xgboost.Booster":
+        import xgboost
+
+        return xgboost.Booster(model_file=self.booster_path)
 
     @property
     def whose(self) -> str:
@@ -42,7 +64,7 @@ class Explainer:
             return ""
         return (
             " Trees have no gradient, so heatmaps explain the network's softmax head, for the "
-            "class that the trees chose. SHAP explains the trees."
+            "class that the trees chose. Only SHAP explains the trees."
         )
 
     def cams(
@@ -54,7 +76,9 @@ class Explainer:
             network, classes = self.network, outputs["probabilities"].argmax(axis=1)
             from octkeras.attribution.cams import cams
 
-            maps |= cams(network, scans, rest, layer=layer, classes=classes)
+            features, logits = self._own_names
+            layer = features if layer == "features" else layer
+            maps |= cams(network, scans, rest, layer=layer, classes=classes, logits=logits)
         return {method: maps[method] for method in methods}
 
     def attention(self, scans: np.ndarray) -> Maps:
@@ -72,11 +96,9 @@ class Explainer:
         return np.asarray(self.network.get_layer("logits")(embeddings))
 
     def shap(self, embeddings: np.ndarray) -> "shap.Explanation":
-        import xgboost
-
         from octkeras.attribution.shapley import shap_values
 
-        return shap_values(xgboost.Booster(model_file=self.booster_path), embeddings)
+        return shap_values(self._booster, embeddings)
 
     def shap_summaries(self, embeddings: np.ndarray) -> list[Picture]:
         from octkeras.attribution.shapley import summary_plot

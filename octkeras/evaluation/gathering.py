@@ -15,10 +15,12 @@ from octkeras.data.writing import write_rows
 from octkeras.deploy.predictor import BATCH, Predictor
 from octkeras.deploy.rows import error_row, verdict_row
 from octkeras.deploy.sessions import Outputs
-from octkeras.evaluation.evidence import Evidence, Gallery, Picture
+from octkeras.evaluation.evidence import Evidence
 from octkeras.evaluation.explanations import NAMES, Explainer, attention_pictures
+from octkeras.evaluation.gallery import Gallery, Picture
 from octkeras.evaluation.measure import Metrics
 from octkeras.evaluation.report import write_report
+from octkeras.runs.folder import BOOSTER
 from octkeras.runs.resolving import ModelFiles
 
 ERRORS_SHOWN = 12
@@ -29,7 +31,8 @@ class Request:
     """What a report should hold beyond the analyses that every one has.
 
     Attributes:
-        per_class: Scans of each class on which explanations are scored.
+        per_class: Scans of each class on which explanations are scored. With none, each scan goes
+            through the graph once, and Keras weights are not opened.
         ood: The graph's outputs on images that ought to be rejected.
         errors: Files that could not be read.
     """
@@ -68,7 +71,7 @@ def report_on(
     evidence = replace(evidence, galleries=list(_errors(evidence, table, explainer)))
     evidence = _with_maps(evidence, table, pixels, predictor, explainer, request)
     if metadata.head == "trees":
-        evidence = _with_trees(evidence, explainer)
+        evidence = _with_trees(evidence, explainer, request)
 
     def scan_rows() -> Iterator[dict[str, object]]:
         for i, scan in enumerate(table.itertuples()):
@@ -135,16 +138,16 @@ def _with_maps(
     )
 
 
-def _with_trees(evidence: Evidence, explainer: Explainer) -> Evidence:
-    embeddings = evidence.outputs["embedding"]
-    if explainer.files.keras:
-        evidence = replace(evidence, softmax_logits=explainer.softmax_logits(embeddings))
+def _with_trees(evidence: Evidence, explainer: Explainer, request: Request) -> Evidence:
+    embeddings, heads = evidence.outputs["embedding"], "The trees against the softmax head"
+    if not explainer.files.keras:
+        evidence = _omitting(evidence, f"{heads}: it needs Keras weights.")
+    elif not request.per_class:
+        evidence = _omitting(evidence, f"{heads}: --faithfulness 0 leaves Keras weights unopened.")
     else:
-        evidence = _omitting(
-            evidence, "The trees against the softmax head: it needs Keras weights."
-        )
+        evidence = replace(evidence, softmax_logits=explainer.softmax_logits(embeddings))
     if not explainer.booster_path:
-        return _omitting(evidence, "SHAP: it needs the booster, which is in the run folder.")
+        return _omitting(evidence, f"SHAP: it needs a run folder with its {BOOSTER}.")
     line = (
         "SHAP shares out the trees' margin among the embedding's dimensions. A dot is a scan; to "
         "the right, that dimension argued for the class."

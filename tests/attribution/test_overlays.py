@@ -1,5 +1,6 @@
 import cv2
 import numpy as np
+import pytest
 
 from octkeras.attribution.overlays import overlay, png_bytes
 
@@ -20,7 +21,8 @@ def test_more_heat_is_lighter_so_hue_is_not_needed():
     assert (np.diff(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)[0].astype(int)) > 0).all()
 
 
-def test_png_reads_back_in_another_library():
+@pytest.mark.parametrize("fast", [False, True])
+def test_png_reads_back_in_another_library(fast):
     image = np.random.default_rng(0).integers(256, size=(5, 7, 3), dtype=np.uint8)
-    bgr = cv2.imdecode(np.frombuffer(png_bytes(image), np.uint8), cv2.IMREAD_COLOR)
+    bgr = cv2.imdecode(np.frombuffer(png_bytes(image, fast=fast), np.uint8), cv2.IMREAD_COLOR)
     assert np.array_equal(bgr[..., ::-1], image)

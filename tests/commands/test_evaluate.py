@@ -1,13 +1,27 @@
 import shutil
+import subprocess
+import sys
 
+import keras
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 from PIL import Image
 
 import octkeras
 from octkeras.data.phantoms import draw_phantom, write_phantoms
-from octkeras.runs.folder import Run
+from octkeras.runs.folder import HASHES, KERAS, ONNX, Run, write_settings
+
+
+@pytest.fixture(scope="module")
+def shipped(run, tmp_path_factory):
+    """A run without its patient data, as a saved model is."""
+    folder = tmp_path_factory.mktemp("shipped")
+    for name in (ONNX, KERAS, HASHES):
+        shutil.copy(run / name, folder)
+    write_settings(folder, Run.open(run).settings, None, None)
+    return folder
 
 
 def test_fitted_patients_are_left_out_even_with_new_scans(run, phantoms, tmp_path):
@@ -88,3 +102,75 @@ def test_explain_does_not_explain_its_own_pictures(run, clinic, tmp_path):
         octkeras.explain(run, tmp_path, tmp_path / "out", internals=False)
     assert len(list(tmp_path.glob("out/*.png"))) > 0
     assert len(pd.read_csv(tmp_path / "out/scans.csv")) == 3
+
+
+def test_each_scan_goes_through_the_graph_once(run, clinic, tmp_path, monkeypatch):
+    data = shutil.copytree(clinic, tmp_path / "data")
+    (data / "DME").rename(data / "HOLE")  # errors, for the gallery
+    passed, forward = [], onnxruntime.InferenceSession.run
+
+    def counting(session, names, feed):
+        passed.extend(scan.tobytes() for scan in feed["scan"])
+        return forward(session, names, feed)
+
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", counting)
+    outcome = octkeras.evaluate(run, data, tmp_path / "out", faithfulness=0)
+    assert "The most confident errors" in (tmp_path / "out/report.html").read_text()
+    assert outcome.metrics["localisation"]
+    assert outcome.metrics["conformal"]["sweep"]
+    assert len(passed) == len(set(passed)) == 120
+
+
+def test_neither_command_needs_tensorflow_for_what_the_graph_gives(shipped, clinic, tmp_path):
+    code = """if True:
+        import sys, octkeras
+        model, data = sys.argv[1:]
+        octkeras.explain(model, data + "/CNV", "explained", internals=False)
+        assert "pandas" not in sys.modules
+        octkeras.evaluate(model, data, "report", faithfulness=0)
+        assert not {"tensorflow", "keras"} & set(sys.modules)
+    """
+    subprocess.run([sys.executable, "-c", code, shipped, clinic], cwd=tmp_path, check=True)
+    assert list(tmp_path.glob("explained/*grad-cam-features.png"))
+
+
+def test_a_run_without_patient_data_leaves_out_its_scans_and_says_what_it_cannot_check(
+    run, shipped, phantoms, tmp_path
+):
+    outcome = octkeras.evaluate(shipped, phantoms, tmp_path / "report", faithfulness=1)
+    rows, split = pd.read_csv(tmp_path / "report/scans.csv"), Run.open(run).split()
+    assert set(rows["path"]) == set(split.query("split == 'test'")["path"])
+    assert "keeps no list of its patients" in outcome.summary()
+    assert "Grad-CAM++" in outcome.summary()
+    octkeras.explain(shipped, rows.query("decision != 'reject'")["path"].iloc[0], tmp_path)
+    assert list(tmp_path.glob("*grad-cam-cbam1.png"))
+
+
+def test_a_users_model_is_explained_under_its_own_layer_names(examples, clinic, tmp_path):
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential(
+        [
+            keras.Input((64, 64, 1)),
+            keras.layers.Rescaling(1 / 255),
+            keras.layers.Conv2D(8, 8, 8, activation="relu", name="maps"),
+            keras.layers.Flatten(),
+            keras.layers.Dropout(0.1),
+            keras.layers.Dense(8, name="vector"),
+            keras.layers.Dense(4, name="scores"),
+        ]
+    )
+    labels = np.array(examples.classes)[examples.labels]
+    roles = {
+        role: octkeras.Examples.of(
+            examples.pixels[rows], labels=labels[rows], patients=rows, classes=examples.classes
+        )
+        for role, rows in zip(
+            ("train", "validation", "calibration"), np.split(np.arange(64), [32, 44]), strict=True
+        )
+    }
+    names = {"features": "maps", "embedding": "vector", "logits": "scores", "reject_on": ["maps"]}
+    rules = octkeras.Rules(coverage=0.9, ood_quantile=None)
+    octkeras.adapt(model, rules=rules, **roles, **names).save(tmp_path / "own.keras")
+    outcome = octkeras.evaluate(tmp_path / "own.keras", clinic, tmp_path / "out", faithfulness=1)
+    methods = [row["method"] for row in outcome.metrics["faithfulness"]]
+    assert methods == ["Grad-CAM", "Grad-CAM++", "random"]

@@ -14,8 +14,7 @@ from PIL import Image
 
 from octkeras.attribution.faithfulness import faithfulness
 from octkeras.contract import NOTICE, Decision, Reason
-from octkeras.evaluation.evidence import Gallery, Picture
-from octkeras.evaluation.gallery import write_gallery
+from octkeras.evaluation.gallery import Gallery, Picture, write_gallery
 from octkeras.evaluation.report import summary_lines, write_report
 from octkeras.evaluation.wording import percent
 
