@@ -5,7 +5,6 @@ import json
 import math
 import os
 import re
-import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -28,7 +27,7 @@ def atomic_path(target: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(target)
     if target.is_dir():
         raise OctkerasError(f"Cannot write {target}: it is a folder. Give a file name.")
-    partial = target.parent / f".partial-{secrets.token_hex(6)}{target.suffix}"
+    partial = target.parent / f".partial-{os.urandom(6).hex()}{target.suffix}"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         yield partial

@@ -7,7 +7,8 @@ import numpy as np
 import pydicom
 import pytest
 from PIL import Image
-from pydicom import uid
+from pydicom import encaps, uid
+from pydicom.pixels import apply_color_lut, apply_windowing
 
 from octkeras.data.scans import read_scans
 
@@ -50,9 +51,128 @@ def test_depth_and_monochrome1(tmp_path, volume, write_dicom, read, bits, factor
     assert np.array_equal(read(path), volume)
 
 
-def test_bits_above_those_stored_are_ignored(tmp_path, volume, write_dicom, read):
-    stored = volume.astype(np.uint16) << 4 | 0xA000
-    assert np.array_equal(read(write_dicom(tmp_path / "a", stored, BitsStored=12)), volume)
+LOSSLESS = [
+    {},
+    {"syntax": uid.JPEGLSLossless, "encode": imagecodecs.jpegls_encode},
+    {"syntax": uid.JPEGLosslessSV1, "encode": partial(imagecodecs.ljpeg_encode, bitspersample=16)},
+    {"syntax": uid.JPEG2000Lossless, "encode": imagecodecs.jpeg2k_encode},
+]
+
+
+@pytest.mark.parametrize("options", LOSSLESS)
+@pytest.mark.parametrize("bits", [8, 12])
+def test_bits_above_those_stored_are_ignored(tmp_path, volume, write_dicom, read, options, bits):
+    stored = volume.astype(np.uint16) << bits - 8 | 0xA000
+    path = write_dicom(tmp_path / "a", stored, BitsStored=bits, **options)
+    assert np.array_equal(read(path), volume)
+
+
+@pytest.mark.parametrize("options", LOSSLESS)
+@pytest.mark.parametrize("window", [{}, {"WindowCenter": 0, "WindowWidth": 4096}])
+def test_signed_values(tmp_path, volume, write_dicom, read, options, window):
+    stored = (volume.astype(np.int16) * 16 - 2048).view(np.uint16) & 0xFFF
+    tags = {"BitsStored": 12, "PixelRepresentation": 1, **window}
+    assert np.array_equal(read(write_dicom(tmp_path / "a", stored, **tags, **options)), volume)
+
+
+def test_signed_values_with_no_clear_black_are_refused(tmp_path, volume, write_dicom, refusal):
+    path = write_dicom(tmp_path / "a", volume.astype(np.int16) - 20, PixelRepresentation=1)
+    assert "no window says which is black" in refusal(path)
+
+
+@pytest.mark.parametrize(("factor", "signed"), [(4, 0), (16, 0), (64, 0), (16, 1), (128, 1)])
+def test_frames_said_to_be_16_bit_share_a_range(
+    tmp_path, volume, write_dicom, read, factor, signed
+):
+    volume[0] //= 8  # a blink
+    stored = volume.astype(np.uint16) * factor
+    assert np.array_equal(
+        read(write_dicom(tmp_path / "a", stored, PixelRepresentation=signed)), volume
+    )
+
+
+@pytest.mark.parametrize("interpretation", ["MONOCHROME1", "MONOCHROME2"])
+def test_inverse_presentation_inverts_once(tmp_path, volume, write_dicom, read, interpretation):
+    tags = {"PhotometricInterpretation": interpretation, "PresentationLUTShape": "INVERSE"}
+    assert np.array_equal(read(write_dicom(tmp_path / "a", 255 - volume, **tags)), volume)
+
+
+def table(entries, first, bits):
+    item = pydicom.Dataset()
+    item.add_new("LUTDescriptor", "US", [len(entries), first, bits])
+    item.add_new("LUTData", "OW", entries.astype("<u2").tobytes())
+    return [item]
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {"VOILUTSequence": table(255 - np.arange(1024) // 4, 100, 8)},
+        {"VOILUTSequence": table(65535 - np.arange(1024) * 64, 100, 16)},
+        {
+            "ModalityLUTSequence": table(1023 - np.arange(1024), 100, 16),
+            "WindowCenter": 512,
+            "WindowWidth": 1024,
+        },
+        {"RescaleSlope": -1, "RescaleIntercept": 1123, "WindowCenter": 512, "WindowWidth": 1024},
+    ],
+)
+def test_tables_and_rescaling_are_applied(tmp_path, volume, write_dicom, read, tags):
+    stored = 100 + (255 - volume.astype(np.uint16)) * 4
+    assert np.array_equal(read(write_dicom(tmp_path / "a", stored, BitsStored=12, **tags)), volume)
+
+
+def test_sigmoid_window_gives_what_pydicom_gives(tmp_path, volume, write_dicom, read):
+    stored = volume.astype(np.uint16) * 257
+    window = {"WindowCenter": 20000, "WindowWidth": 30000, "VOILUTFunction": "SIGMOID"}
+    path = write_dicom(tmp_path / "a", stored, **window)
+    assert np.abs(read(path) - apply_windowing(stored, pydicom.dcmread(path)) / 257).max() <= 1
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "name",
+    [
+        "SC_jpeg_no_color_transform",
+        "SC_rgb_dcmtk_+eb+cr",
+        "SC_rgb_gdcm_KY",
+        "SC_rgb_rle_2frame",
+        "SC_rgb_small_odd_big_endian",
+        "SC_ybr_full_422_uncompressed",
+        "examples_palette",
+    ],
+)
+def test_colour_gives_the_luminance_of_what_pydicom_gives(read, name):
+    dataset = pydicom.dcmread(SAMPLES / f"{name}.dcm")
+    colour = dataset.pixel_array
+    if dataset.PhotometricInterpretation == "PALETTE COLOR":
+        colour = apply_color_lut(colour, dataset) >> 8
+    assert np.abs(read(SAMPLES / f"{name}.dcm") - colour @ [0.299, 0.587, 0.114]).max() <= 2
+
+
+def test_compressed_ybr_gives_its_luminance(tmp_path, volume, write_dicom, read):
+    stored = np.stack([volume, *[np.full_like(volume, 128)] * 2], axis=-1)
+    tags = {"PhotometricInterpretation": "YBR_FULL", "SamplesPerPixel": 3, **LOSSLESS[1]}
+    assert np.array_equal(read(write_dicom(tmp_path / "a", stored, **tags)), volume)
+
+
+def test_rle_frames_are_cut_out_once(tmp_path, write_dicom, read, monkeypatch):
+    volume = np.arange(64 * 4, dtype=np.uint8).reshape(64, 2, 2)
+    dataset = pydicom.dcmread(write_dicom(tmp_path / "a", volume))
+    dataset.compress(uid.RLELossless)
+    frames = list(encaps.generate_frames(dataset.PixelData))
+    dataset.PixelData = encaps.encapsulate(frames, has_bot=False)
+    dataset.save_as(tmp_path / "a")
+    seen = []
+
+    def counting(*args, parse=encaps.parse_fragments, **options):
+        count, offsets = parse(*args, **options)
+        seen.append(count)
+        return count, offsets
+
+    monkeypatch.setattr(encaps, "parse_fragments", counting)
+    assert np.array_equal(read(tmp_path / "a"), volume)
+    assert len(volume) <= sum(seen) <= 2 * len(volume)
 
 
 def test_window_of_a_deep_image_is_applied(tmp_path, volume, write_dicom, read):
@@ -87,9 +207,11 @@ def test_files_from_other_toolkits_equal_their_uncompressed_original(read, form)
     assert np.array_equal(read(SAMPLES / f"MR_small_{form}.dcm"), read(SAMPLES / "MR_small.dcm"))
 
 
-def test_data_set_without_preamble_or_file_header(tmp_path, volume, write_dicom, read):
+@pytest.mark.parametrize(("implicit", "little"), [(True, True), (False, True), (False, False)])
+def test_data_set_without_preamble_or_header(tmp_path, volume, write_dicom, read, implicit, little):
     dataset = pydicom.Dataset(pydicom.dcmread(write_dicom(tmp_path / "a", volume)))
-    pydicom.dcmwrite(tmp_path / "bare", dataset, implicit_vr=True)
+    encoding = {"implicit_vr": implicit, "little_endian": little, "force_encoding": True}
+    pydicom.dcmwrite(tmp_path / "bare", dataset, **encoding)
     assert b"DICM" not in (tmp_path / "bare").read_bytes()[:132]
     assert np.array_equal(read(tmp_path / "bare"), volume)
 
@@ -113,6 +235,9 @@ def test_truncated_file_is_an_error(tmp_path, volume, write_dicom, refusal, opti
             {"syntax": uid.JPEGBaseline8Bit, "encode": by_pillow("JPEG"), "Rows": 8},
             "not of the size",
         ),
+        ({"syntax": uid.JPEG2000, "encode": by_pillow("JPEG2000"), "Rows": 99}, "not of the size"),
+        ({"syntax": uid.MPEG2MPML, "encode": np.ndarray.tobytes}, "(MPEG2 Main Profile"),
+        ({"FloatPixelData": bytes(4)}, "floating-point"),
         ({"syntax": uid.JPEG2000, "encode": by_pillow("JPEG2000"), "Rows": 8}, "damaged"),
     ],
 )

@@ -3,6 +3,7 @@ import struct
 import zlib
 
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image
@@ -40,16 +41,49 @@ def test_jpeg_gives_what_opencv_gives(bscan, read, mode, progressive):
 
 
 @pytest.mark.parametrize("suffix", [".png", ".tiff"])
-@pytest.mark.parametrize("factor", [257, 256, 4095 / 255, 16, 1])
-def test_16_bit_files_give_the_8_bit_scan(tmp_path, bscan, read, suffix, factor):
+@pytest.mark.parametrize("factor", [257, 256, 16383 / 255, 64, 4095 / 255, 16, 1023 / 255, 4, 1])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_16_bit_files_give_the_8_bit_scan(tmp_path, bscan, read, suffix, factor, channels):
     path = tmp_path / f"scan{suffix}"
-    cv2.imwrite(str(path), np.rint(bscan * float(factor)).astype(np.uint16))
+    grey = np.rint(bscan * float(factor)).astype(np.uint16)
+    cv2.imwrite(str(path), np.dstack([grey, grey, grey, np.full_like(grey, 65535)][:channels]))
     assert np.array_equal(read(path), [bscan])
 
 
 def test_a_dim_16_bit_scan_is_not_stretched(bscan, read):
     dim = bscan // 4
     assert np.array_equal(read(dim.astype(np.uint16) * 257), [dim])
+
+
+def test_16_bit_white_margin_does_not_darken_a_12_bit_scan(bscan, read):
+    deep = bscan.astype(np.uint16) * 16
+    deep[:9], bscan[:9] = 65535, 255
+    assert np.array_equal(read(Upload("a", encoded(Image.fromarray(deep), "PNG"))), [bscan])
+
+
+def test_overshoot_and_alpha_do_not_darken_a_12_bit_scan(bscan, read):
+    deep = bscan.astype(np.uint16) * 16
+    deep[0, 0], bscan[0, 0] = 4300, 255
+    assert np.array_equal(read(np.dstack([deep, np.full_like(deep, 60000)])), [bscan])
+
+
+def test_range_that_cannot_be_told_is_refused(bscan, refusal):
+    content = encoded(Image.fromarray(bscan.astype(np.uint16) * 8), "PNG")
+    assert "a bright 11-bit scan or a dim 12-bit one" in refusal(Upload("a", content))
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_blink_keeps_the_range_of_its_volume(tmp_path, volume, read, channels):
+    volume[0] //= 8
+    pages = [np.dstack([page.astype(np.uint16) * 16] * channels) for page in volume]
+    cv2.imwritemulti(str(tmp_path / "a.tiff"), pages)
+    assert np.array_equal(read(tmp_path / "a.tiff"), volume)
+
+
+def test_16_bit_colour_in_separate_planes_is_refused(bscan, refusal):
+    planes = np.stack([bscan.astype(np.uint16)] * 3)
+    content = imagecodecs.tiff_encode(planes, photometric="rgb", planarconfig="separate")
+    assert "separate planes" in refusal(Upload("a", bytes(content)))
 
 
 def test_16_bit_tiff_with_white_as_zero_is_inverted(bscan, read):

@@ -81,15 +81,19 @@ def test_enhancements_build_on_each_other(bscan):
     assert np.diff(sharp.astype(int)).std() > np.diff(gamma.astype(int)).std()
 
 
-def test_reading_an_image_imports_nothing_heavy(tmp_path, bscan):
-    Image.fromarray(bscan).save(tmp_path / "scan.png")
+@pytest.mark.parametrize(("name", "spared"), [("a.png", "simplejpeg"), ("a.jpg", "PIL")])
+def test_reading_an_image_imports_nothing_heavy(tmp_path, bscan, name, spared):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(bscan).save(tmp_path / name, exif=exif)
     code = """
 import sys
 from octkeras.data import prepare, scans, volumes, writing
 list(scans.read_scans(sys.argv[1]))
 heavy = {"pandas", "scipy", "sklearn", "pydicom", "eyepy", "imagecodecs", "tensorflow", "keras"}
+heavy |= {"hashlib", sys.argv[2]}
 assert not heavy & set(sys.modules), heavy & set(sys.modules)
 import octkeras.commands.audit
 assert "tensorflow" not in sys.modules
 """
-    subprocess.run([sys.executable, "-c", code, tmp_path / "scan.png"], check=True)
+    subprocess.run([sys.executable, "-c", code, tmp_path / name, spared], check=True)

@@ -106,4 +106,6 @@ def test_vol_past_the_limit_is_refused_from_its_header(refusal):
 
 def test_missing_extra_is_answered_with_its_install_command(volume, refusal, monkeypatch):
     monkeypatch.setattr("octkeras.data.formats.detection.find_spec", lambda name: None)
-    assert 'pip install ".[vendor]"' in refusal(Upload("a.vol", pack_vol(volume)))
+    assert 'clone of octkeras, run: pip install ".[vendor]"' in refusal(
+        Upload("a.vol", pack_vol(volume))
+    )

@@ -1,51 +1,50 @@
-"""JPEG, PNG, BMP and TIFF.
+"""PNG, BMP and TIFF.
 
 Pillow's classes are called directly: the format is known from the file's first bytes, and
 `Image.open` would put its own size limit, with a warning, ahead of ours.
 """
 
 import io
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from itertools import count
 from typing import BinaryIO
 
+import cv2
 import numpy as np
-import simplejpeg
 from PIL import ExifTags, Image, ImageOps
 from PIL.BmpImagePlugin import BmpImageFile
-from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
-from octkeras.data.formats.arrays import to_grey
-from octkeras.data.formats.frames import Frame, check_size
+from octkeras.data.formats.depth import full_scale, to_grey
+from octkeras.data.formats.frames import Frame, UnreadableError, check_size
 
 _TAG = ExifTags.Base
+_PNG_DEPTH = 24  # the place of the bit depth in a PNG file
 _WHITE_IS_ZERO = 0
+_SEPARATE_PLANES = 2
 _THUMBNAIL = 1  # a bit of a TIFF page's NewSubfileType
 
 
-def open_jpeg(stream: BinaryIO) -> list[Frame]:
-    content = stream.read()
-    check_size(*simplejpeg.decode_jpeg_header(content)[:2])
-    return [Frame(partial(_jpeg, content))]
-
-
 def open_png(stream: BinaryIO) -> list[Frame]:
-    image = PngImageFile(stream)
+    content = stream.read()
+    image = PngImageFile(io.BytesIO(content))
     check_size(image.height, image.width, image.n_frames)
-    return [Frame(partial(_page, image, page)) for page in range(image.n_frames)]
+    deep_colour = content[_PNG_DEPTH] == 16 and _is_colour(image)
+    stored = partial(_deep_colour, image, content) if deep_colour else partial(_page, image)
+    return [Frame(decode) for decode in _on_one_scale(stored, range(image.n_frames))]
 
 
 def open_bmp(stream: BinaryIO) -> list[Frame]:
     image = BmpImageFile(stream)
     check_size(image.height, image.width)
-    return [Frame(partial(_page, image, 0))]
+    return [Frame(lambda: to_grey(_page(image, 0)))]
 
 
 def open_tiff(stream: BinaryIO) -> list[Frame]:
     image = TiffImageFile(stream)
-    frames = []
+    depths, inverted = {}, set()
     for page in count():  # no header gives the number of pages, so the limit is met on the way
         try:
             image.seek(page)
@@ -53,20 +52,44 @@ def open_tiff(stream: BinaryIO) -> list[Frame]:
             break
         check_size(image.height, image.width, page + 1)
         if not image.tag_v2.get(_TAG.NewSubfileType, 0) & _THUMBNAIL:
-            frames.append(Frame(partial(_tiff_page, image, page)))
-    return frames
+            depths[page] = image.tag_v2.get(_TAG.BitsPerSample, (1,))[0]
+        white_is_zero = image.tag_v2.get(_TAG.PhotometricInterpretation) == _WHITE_IS_ZERO
+        if white_is_zero and image.mode.startswith("I"):  # Pillow inverts 8-bit pages itself
+            inverted.add(page)
+
+    @cache
+    def content() -> bytes:
+        stream.seek(0)
+        return stream.read()
+
+    def stored(page: int) -> np.ndarray:
+        image.seek(page)
+        if depths[page] == 12:  # packed, so the file does state its range
+            return to_grey(_page(image, page), 2**12)
+        if depths[page] != 16 or not _is_colour(image):
+            return _page(image, page)
+        if image.tag_v2.get(_TAG.PlanarConfiguration) == _SEPARATE_PLANES:
+            raise UnreadableError("16-bit colour in separate planes is not read. Save it as grey.")
+        return _deep_colour(image, content(), page)
+
+    decoders = zip(depths, _on_one_scale(stored, list(depths)), strict=True)
+    return [Frame(partial(_invert, it) if page in inverted else it) for page, it in decoders]
 
 
-def _jpeg(content: bytes) -> np.ndarray:
-    # libjpeg pads a JPEG that ends early with grey, and only warns. Pillow and OpenCV go on past
-    # the warning; simplejpeg raises it.
-    pixels = simplejpeg.decode_jpeg(content, "GRAY", strict=True)[..., 0]
-    if b"Exif\0\0" not in content:  # Pillow's parser would add a tenth to the time
-        return pixels
-    image = Image.fromarray(pixels)
-    exif = JpegImageFile(io.BytesIO(content)).getexif()
-    image.getexif()[_TAG.Orientation] = exif.get(_TAG.Orientation, 1)
-    return np.asarray(ImageOps.exif_transpose(image))
+def _on_one_scale(
+    stored: Callable[[int], np.ndarray], pages: Sequence[int]
+) -> list[Callable[[], np.ndarray]]:
+    """A decoder for each page. Those of more than 8 bits share one range."""
+
+    @cache
+    def scale() -> int:
+        return full_scale(pixels for pixels in map(stored, pages) if pixels.dtype != np.uint8)
+
+    def decode(page: int) -> np.ndarray:
+        pixels = stored(page)
+        return to_grey(pixels, scale() if len(pages) > 1 and pixels.dtype != np.uint8 else None)
+
+    return [partial(decode, page) for page in pages]
 
 
 def _page(image: Image.Image, page: int) -> np.ndarray:
@@ -74,12 +97,23 @@ def _page(image: Image.Image, page: int) -> np.ndarray:
     image.load()
     if image.getexif().get(_TAG.Orientation, 1) != 1:
         image = ImageOps.exif_transpose(image)
-    if Image.getmodebands(image.mode) > 1 or image.mode in ("1", "P"):
-        image = image.convert("RGBA")
-    return to_grey(np.asarray(image))
+    if _is_colour(image) or image.mode in ("1", "P"):
+        image = image.convert("RGBA")  # a palette with transparency warns on the way to RGB
+    return np.asarray(image)
 
 
-def _tiff_page(image: TiffImageFile, page: int) -> np.ndarray:
-    pixels = _page(image, page)
-    inverted = image.tag_v2.get(_TAG.PhotometricInterpretation) == _WHITE_IS_ZERO
-    return 255 - pixels if inverted and image.mode.startswith("I") else pixels  # Pillow did 8-bit
+def _deep_colour(image: Image.Image, content: bytes, page: int) -> np.ndarray:
+    """Decode 16-bit colour to 16-bit grey. Pillow would keep only the high bytes."""
+    image.seek(page)
+    image.load()  # raises on damage, which OpenCV would only print
+    buffer = np.frombuffer(content, np.uint8)
+    _, (pixels,) = cv2.imdecodemulti(buffer, cv2.IMREAD_ANYDEPTH, range=(page, page + 1))
+    return pixels
+
+
+def _is_colour(image: Image.Image) -> bool:
+    return Image.getmodebands(image.mode) > 1
+
+
+def _invert(decode: Callable[[], np.ndarray]) -> np.ndarray:
+    return 255 - decode()

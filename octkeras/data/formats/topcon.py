@@ -12,9 +12,9 @@ from typing import BinaryIO
 import numpy as np
 from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
 
-from octkeras.data.formats.arrays import to_grey
+from octkeras.data.formats.depth import to_grey
 from octkeras.data.formats.frames import Frame, UnreadableError, check_size
-from octkeras.data.formats.images import open_jpeg
+from octkeras.data.formats.jpeg import open_jpeg
 
 _FILE_HEADER = 15
 _MAX_CHUNKS = 10_000

@@ -1,0 +1,36 @@
+"""JPEG, the commonest form, read without Pillow so that one prediction starts quickly."""
+
+import re
+from functools import partial
+from typing import BinaryIO
+
+import cv2
+import numpy as np
+import simplejpeg
+
+from octkeras.data.formats.frames import Frame, check_size
+
+# EXIF's Orientation entry with a value other than "upright", in either byte order.
+_TURNED = re.compile(rb"\x01\x12\0\x03\0\0\0\x01\0[\x02-\x08]|\x12\x01\x03\0\x01\0\0\0[\x02-\x08]")
+
+
+def open_jpeg(stream: BinaryIO) -> list[Frame]:
+    content = stream.read()
+    check_size(*simplejpeg.decode_jpeg_header(content)[:2])
+    return [Frame(partial(_decode, content))]
+
+
+def _decode(content: bytes) -> np.ndarray:
+    # libjpeg pads a JPEG that ends early with grey, and only warns. Pillow and OpenCV go on past
+    # the warning; simplejpeg raises it, but does not turn a picture upright.
+    pixels = simplejpeg.decode_jpeg(content, "GRAY", strict=True)[..., 0]
+    if _TURNED.search(_exif(content)):
+        return np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_GRAYSCALE))
+    return pixels
+
+
+def _exif(content: bytes) -> bytes:
+    start = content.find(b"Exif\0\0")
+    if start < 0:
+        return b""
+    return content[start : start + int.from_bytes(content[start - 2 : start])]
