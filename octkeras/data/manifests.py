@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -24,6 +25,7 @@ _HEADINGS = {
     "split": ("split", "subset", "partition"),
 }
 _ROUNDED_BY_A_SPREADSHEET = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+_CONTROL = re.compile(r"[\x00-\x1f\x7f\u200b\ufeff]")
 _WHOLE_NUMBER = re.compile(r"(\d{1,9})(?:[.,]0{1,2})?")
 
 
@@ -65,9 +67,16 @@ def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
                     f"headings. Put quotes around a value that holds {separator!r}."
                 )
             cells += [""] * (len(header) - len(cells))
-            yield line, {name: unescape(cells[at]).strip() for name, at in columns.items()}
+            yield (
+                line,
+                {name: _clean(cells[at]) for name, at in columns.items()},
+            )
     except csv.Error as error:
         raise OctkerasError(f"{path}, line {header_line + reader.line_num}: {error}.") from error
+
+
+def _clean(cell: str) -> str:
+    return unescape(cell).rstrip("\0").strip()  # fixed-width exports pad with NUL
 
 
 def _read_text(path: Path) -> str:
@@ -117,13 +126,27 @@ def _key(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.casefold())
 
 
+def _locate(folder: str, name: str) -> str:
+    """Accents are composed on most systems and decomposed on macOS; a CSV may come from either."""
+    if not name.isascii():
+        spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
+        name = next((it for it in spellings if Path(folder, it).exists()), name)
+    return os.path.normpath(Path(folder, name))
+
+
 def _entry(cells: dict[str, str], folder: str) -> Entry:
     for name in ("path", "label"):
         if not cells[name]:
             raise OctkerasError(f"the {name} is empty. Fill it in, or delete the row.")
     if "\n" in cells["path"] + cells["label"]:
         raise OctkerasError("a quotation mark on this line or an earlier one is not closed.")
-    path = os.path.normpath(Path(folder, cells["path"].replace("\\", "/")))
+    for name in ("label", "patient"):
+        if _CONTROL.search(cells.get(name, "")):
+            raise OctkerasError(
+                f"the {name} {cells[name]!r} holds a character that cannot be seen, and would "
+                f"count as another {name}. Type it again."
+            )
+    path = _locate(folder, cells["path"].replace("\\", "/"))
     label = tidy(cells["label"])
     patient = tidy(cells["patient"]) if "patient" in cells else patient_named(path, label)
     if _ROUNDED_BY_A_SPREADSHEET.fullmatch(patient):

@@ -92,6 +92,7 @@ def listed(folder, text, encoding="utf-8"):
         "Scans, 2024\n\nframe\tlabel\tfile name\tpatient\n\tNA\té/a.png\t007\n\n3\tCNV\tb.dcm\t7",
         'sep=,\npath, label, patient, frame, note\n./é/a.png , NA, "007"\nb.dcm,CNV,7,3.0,"a, b"',
         "path,label,patient,frame\ré/a.png,NA,007,\rpath,label,patient,frame\rb.dcm,CNV,7,3\r",
+        "path,label,patient,frame\ne\u0301/a.png,NA,007\0\0,\nb.dcm,CNV\0,7,3\n",
     ],
 )
 def test_csv_as_people_save_it(tmp_path, text):
@@ -111,6 +112,8 @@ def test_csv_as_people_save_it(tmp_path, text):
         ("path,label\nb.dcm,CNV,wet", "line 2: there are 3 cells under 2 headings"),
         ('path,label\nb.dcm,"CNV\nb.dcm,DME', "quotation mark"),
         ("path,label,frame\nb.dcm,CNV,3-5", "the frame is '3-5'"),
+        ("path,label\nb.dcm,\x1b[32mCNV", "line 2: the label .* cannot be seen"),
+        ("path,label,patient\nb.dcm,CNV,7\u200b", "line 2: the patient .* cannot be seen"),
         ("path,label,split\nb.dcm,CNV,tset", "got 'tset'"),
         ("path,label,split\nb.dcm,CNV,test\né/a.png,CNV,", "line 3: the split is empty"),
         ("path,label,patient\nb.dcm,CNV,1.23457E+11", "a spreadsheet has rounded"),
