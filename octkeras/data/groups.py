@@ -15,6 +15,7 @@ def connect(*keys: np.ndarray) -> np.ndarray:
 
 def components(count: int, pairs: np.ndarray) -> np.ndarray:
     """Number the connected components of a graph, in the order of their first rows."""
+    # Not SciPy's, whose import alone would add 0.3 s and 20 MB to an audit.
     root = np.arange(count)
     while len(pairs := pairs[root[pairs[:, 0]] != root[pairs[:, 1]]]):
         ends = root[pairs]

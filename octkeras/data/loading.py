@@ -14,9 +14,7 @@ from octkeras.contract import Enhancement, OctkerasError
 from octkeras.data.copies import copy_groups, fingerprint, pixel_hash
 from octkeras.data.prepare import prepare
 from octkeras.data.scans import Scan, ScanError
-from octkeras.data.streaming import VolumeLabelError, map_scans, stream_scans
-
-__all__ = ["LoadedScans", "identify", "load_scans", "pixel_hash", "stream_scans"]
+from octkeras.data.streaming import VolumeLabelError, map_scans
 
 RAM_SHARE = 0.25
 MAX_RAM_BYTES = 2**31

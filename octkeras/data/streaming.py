@@ -29,13 +29,8 @@ class _Row(NamedTuple):
     whole_file: bool
 
 
-def stream_scans(table: pd.DataFrame) -> Iterator[Scan | ScanError]:
-    """Yield each row's scan, or the error that reading it gave, in the order of the table."""
-    return map_scans(table, lambda scan: scan)
-
-
 def map_scans(table: pd.DataFrame, work: Callable[[Scan], T]) -> Iterator[T | ScanError]:
-    """Like `stream_scans`, with `work` done on each scan by the thread that decoded it."""
+    """Yield `work` of each row's scan, done by the thread that decoded it, or the row's error."""
     threads = thread_count()
     pool = ThreadPoolExecutor(threads, "octkeras-read")
     pending: deque[Future[list[T | ScanError]]] = deque()

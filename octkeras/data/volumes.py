@@ -1,10 +1,10 @@
 """One row a volume from the rows of its B-scans. The guarantees hold for B-scans, not for these."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-Row = Mapping[str, Any]
+from octkeras.data.writing import Row
 
 VOLUME_COLUMNS = (
     "path",

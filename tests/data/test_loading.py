@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 
 from octkeras.contract import OctkerasError
+from octkeras.data.copies import pixel_hash
 from octkeras.data.listing import list_dataset
-from octkeras.data.loading import load_scans, pixel_hash, stream_scans
+from octkeras.data.loading import load_scans
 from octkeras.data.phantoms import write_phantoms
+from octkeras.data.streaming import map_scans
 
 
 @pytest.mark.parametrize("on_disk", [False, True])
@@ -37,7 +39,7 @@ def test_frames_of_a_volume_are_picked_and_patients_come_from_tags(tmp_path, vol
     assert loaded.table["patient"].tolist() == ["007", "007"]
     assert np.array_equal(loaded.pixels[..., 0], volume[[0, 2]])
     assert "no frame 3. Its frames are numbered 0 to 2" in loaded.errors[0].cause
-    assert [scan.frame for scan in stream_scans(loaded.table[::-1])] == [2, 0]
+    assert list(map_scans(loaded.table[::-1], lambda scan: scan.frame)) == [2, 0]
 
 
 def test_label_on_a_whole_volume_is_refused(tmp_path, volume, write_dicom):
