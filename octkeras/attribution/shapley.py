@@ -43,15 +43,15 @@ def scan_plot(values: shap.Explanation, scan: int, target: int) -> np.ndarray:
 def _drawn(plot: Callable[[], object]) -> np.ndarray:
     # shap draws on pyplot's current figure, switches interactive mode off, and jitters dots with
     # NumPy's global generator. The caller gets all three back, and the same picture each time.
-    file, generator = io.BytesIO(), np.random.get_bit_generator()
+    file, state = io.BytesIO(), np.random.get_state()  # noqa: NPY002
     with pyplot.ioff():
         figure = pyplot.figure()
-        np.random.set_bit_generator(np.random.MT19937(0))
+        np.random.seed(0)  # noqa: NPY002
         try:
             plot()
             figure.set_size_inches(10, 4)
             figure.savefig(file, dpi=100, bbox_inches="tight")
         finally:
-            np.random.set_bit_generator(generator)
+            np.random.set_state(state)  # noqa: NPY002
             pyplot.close(figure)
     return np.asarray(Image.open(file).convert("RGB"))
