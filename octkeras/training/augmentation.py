@@ -11,7 +11,10 @@ Augmentation = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 def paper(scan: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """DAVis-Net's: a mirror, 10 degrees, 15% of brightness and of contrast, and noise of 0.02."""
-    scan = _warp(scan, mirror=rng.random() < 0.5, degrees=rng.uniform(-10, 10))
+    scan = cv2.flip(scan, 1) if rng.random() < 0.5 else scan
+    height, width = scan.shape
+    turn = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), rng.uniform(-10, 10), 1)
+    scan = cv2.warpAffine(scan, turn, (width, height))
     brightness, contrast = rng.uniform(0.85, 1.15, 2)
     offset = brightness * (1 - contrast) * cv2.mean(scan)[0]
     return _shade(scan, rng, gain=brightness * contrast, offset=offset, noise=0.02)
@@ -19,20 +22,14 @@ def paper(scan: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def scanners(scan: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """What differs between devices: field of view, depth, margins, display curve and speckle."""
-    scan = _warp(
-        scan,
-        mirror=rng.random() < 0.5,
-        degrees=rng.uniform(-10, 10),
-        # Zooming in stays mild, so that a lesion near the edge is not cut off its label.
-        zoom=(np.exp(rng.uniform(-0.35, 0.2)), np.exp(rng.uniform(-0.25, 0.45))),
-        shift=(rng.uniform(-0.05, 0.05), rng.uniform(-0.12, 0.12)),
-        margin=int(rng.choice([0, 255, np.median(scan[::4, ::4])])),
-    )
-    if rng.random() < 0.3:
+    scan = cv2.flip(scan, 1) if rng.random() < 0.5 else scan
+    if rng.random() < 0.8:
+        scan = _reframe(scan, rng)
+    if rng.random() < 0.25:
         scan = cv2.GaussianBlur(scan, (0, 0), rng.uniform(0.3, 0.8))
-    curve = 255 * np.linspace(0, 1, 256) ** np.exp(rng.uniform(-0.4, 0.4))
+    curve = 255 * np.linspace(0, 1, 256) ** np.exp(rng.uniform(-0.3, 0.3))
     scan = cv2.LUT(scan, curve.round().astype(np.uint8))
-    gain, offset, noise = rng.uniform(0.75, 1.3), rng.uniform(-20, 20), rng.uniform(0, 0.2) ** 2
+    gain, offset, noise = rng.uniform(0.8, 1.25), rng.uniform(-15, 15), rng.uniform(0, 0.2) ** 2
     return _shade(scan, rng, gain=gain, offset=offset, noise=noise)
 
 
@@ -55,20 +52,24 @@ AUGMENTATIONS: dict[str, Augmentation] = {
 }
 
 
-def _warp(
-    scan: np.ndarray,
-    *,
-    mirror: bool,
-    degrees: float,
-    zoom: tuple[float, float] = (1, 1),
-    shift: tuple[float, float] = (0, 0),
-    margin: int = 0,
-) -> np.ndarray:
+def _reframe(scan: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Stretch, tilt and bend the retina about its own depth, so that it stays in view."""
     height, width = scan.shape
-    centre = np.array([width - 1, height - 1]) / 2
-    linear = cv2.getRotationMatrix2D((0, 0), degrees, 1)[:, :2] * zoom * (-1 if mirror else 1, 1)
-    matrix = np.column_stack([linear, centre - linear @ centre + np.multiply(shift, 2 * centre)])
-    return cv2.warpAffine(scan, matrix, (width, height), borderValue=(margin,))
+    # Zooming in sideways stays mild, so that a lesion near the edge is not cut off its label.
+    wider, deeper = np.exp(rng.uniform((-0.3, -0.2), (0.2, 0.5)))
+    across, down, tilt, bend = rng.uniform((-0.04, 0.35, -0.25, -0.3), (0.04, 0.6, 0.25, 0.3))
+    x, y = np.linspace(-0.5, 0.5, width), np.linspace(0, 1, height)[:, None]
+    columns = np.broadcast_to(x / wider + across + 0.5, scan.shape) * (width - 1)
+    rows = ((y - down + tilt * x + bend * x**2) / deeper + _retina_depth(scan)) * (height - 1)
+    margin = float(rng.choice([0, 255, np.median(scan[::4, ::4])]))
+    maps = columns.astype(np.float32), rows.astype(np.float32)
+    return cv2.remap(scan, *maps, cv2.INTER_CUBIC, borderValue=(margin,))
+
+
+def _retina_depth(scan: np.ndarray) -> float:
+    """Where the bright tissue lies, from 0 at the top to 1, with white margins left out."""
+    brightness = np.where(scan < 240, scan, 0).mean(axis=1)
+    return float(np.average(np.linspace(0, 1, len(scan)), weights=brightness**4 + 1))
 
 
 def _shade(

@@ -18,7 +18,7 @@ _TRANSFORMER = ("transformer_blocks", "feed_forward", "norm_first", "activation"
 _BUILDERS: dict[str, tuple[Callable[..., keras.Model], tuple[str, ...]]] = {
     "davisnet": (build_davisnet, ("frozen_blocks", "width")),
     "hybrid": (build_hybrid, ("backbone", "frozen_blocks", *_TRANSFORMER)),
-    "compact": (build_compact, ()),
+    "compact": (build_compact, ("frozen_blocks",)),
     "baseline": (build_baseline, ("backbone",)),
 }
 

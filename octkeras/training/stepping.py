@@ -4,6 +4,7 @@ This is a loop of its own because `model.fit` fails under `MultiWorkerMirroredSt
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import keras
@@ -14,6 +15,7 @@ from octkeras.data.examples import Examples
 from octkeras.models.graph import backbone_layers
 from octkeras.runs.settings import Settings
 from octkeras.training import hardware
+from octkeras.training.filter_gradient import by_matrix_products
 from octkeras.training.losses import FocalLoss, class_weights
 from octkeras.training.optimizer import TwoRateAdamW
 from octkeras.training.pipeline import Shard, plain_batches, training_batches
@@ -84,13 +86,10 @@ class Stepper:
 
     def _learn_from(self, scans: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         variables = self.model.trainable_variables
-        # Watching frozen variables too would send gradients back through the frozen blocks.
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch([variable.value for variable in variables])
+        with nullcontext() if hardware.has_gpu() else by_matrix_products():
             measures = self._measure(scans, labels, training=True)
-            loss = tf.reduce_sum(measures[:, 0]) / self.settings.batch_size
-            loss = self.optimizer.scale_loss(loss)
-        gradients = tape.gradient(loss, variables)
+        loss = self.optimizer.scale_loss(tf.reduce_sum(measures[:, 0]) / self.settings.batch_size)
+        gradients = tf.gradients(loss, [variable.value for variable in variables])
         if self.strategy.num_replicas_in_sync > 1:
             gradients = tf.distribute.get_replica_context().all_reduce("MEAN", gradients)
         self.optimizer.apply(gradients, variables)
