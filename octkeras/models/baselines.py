@@ -62,11 +62,11 @@ def _vgg16(scan: Any, weights: Weights) -> Any:
 
 def _resnet50(scan: Any, weights: Weights) -> Any:
     x = resnet.resnet_stem(ScanScaling(**IMAGENET, name="scaling")(scan))
-    for stage in (1, 2, 3):
-        x = resnet.resnet_stage(x, stage, depth=50)
-    x = resnet.resnet_stage(layers.Identity(name="mid_features")(x), 4, depth=50)
+    for stage, blocks in enumerate(resnet.RESNET50_BLOCKS, 1):
+        x = layers.Identity(name="mid_features")(x) if stage == 4 else x
+        x = resnet.resnet_stage(x, stage, blocks=blocks, bottleneck=True)
     network = keras.Model(scan, x)
-    load_timm(network, resnet.timm_names(network), weights, resnet.REPOS[50])
+    load_timm(network, resnet.timm_names(network), weights, resnet.RESNET50_REPO)
     return x
 
 

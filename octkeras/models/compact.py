@@ -1,4 +1,6 @@
-"""A small network: DAVis-Net's attention and heads on a ResNet-18."""
+"""A small network: DAVis-Net's attention and heads on a trimmed ResNet-18."""
+
+from typing import Any
 
 import keras
 from keras import layers
@@ -7,7 +9,10 @@ from octkeras.models import resnet
 from octkeras.models.cbam import CBAM
 from octkeras.models.davisnet import auxiliary_head, main_head
 from octkeras.models.pretrained import Weights, load_timm
-from octkeras.models.scaling import IMAGENET, ScanScaling
+
+RESNET18_REPO = "timm/resnet18.tv_in1k"
+_MEAN, _STD = 0.449, 0.226  # ImageNet's, averaged over the colours
+_BLOCKS = (("conv1", "bn1"), ("layer1",), ("layer2",), ("layer3",), ("layer4",))
 
 
 def build_compact(
@@ -18,19 +23,30 @@ def build_compact(
     dropout: float = 0.4,
     frozen_blocks: int = 2,
 ) -> keras.Model:
-    """Build the compact network, which takes and gives what `build_davisnet` does."""
+    """Build the compact network, which takes and gives what `build_davisnet` does.
+
+    It is a ResNet-18 with a grey stem, and without the last block, which has 40% of the weights.
+
+    Args:
+        frozen_blocks: How many of the stem and the four stages are not trained.
+    """
     scan = keras.Input((size, size, 1), name="scan")
-    x = resnet.resnet_stem(ScanScaling(**IMAGENET, name="scaling")(scan))
+    x = grey_stem(scan)
     for stage in (1, 2, 3):
-        x = resnet.resnet_stage(x, stage, depth=18)
+        x = resnet.resnet_stage(x, stage, blocks=2)
     x = layers.Identity(name="mid_features")(x)
     mid = CBAM(reduction=8, name="cbam1")(x)
-    deep = CBAM(reduction=8, name="cbam2")(resnet.resnet_stage(mid, 4, depth=18))
+    deep = CBAM(reduction=8, name="cbam2")(resnet.resnet_stage(mid, 4, blocks=1))
     logits = {"main": main_head(deep, classes, dropout), "aux": auxiliary_head(mid, classes)}
     model = keras.Model(scan, logits, name="compact")
-    blocks = ["conv1", "bn1", *(f"layer{stage}" for stage in (1, 2, 3, 4))]
     for layer in model.layers:
-        if frozen_blocks and layer.name.startswith(tuple(blocks[: frozen_blocks + 1])):
-            layer.trainable = False
-    load_timm(model, resnet.timm_names(model), weights, resnet.REPOS[18])
+        layer.trainable = not any(map(layer.name.startswith, _BLOCKS[:frozen_blocks]))
+    load_timm(model, resnet.timm_names(model), weights, RESNET18_REPO)
     return model
+
+
+def grey_stem(scan: Any) -> Any:
+    """In int8, three colours and a padding before the pool would take a fifth of the time."""
+    x = layers.Rescaling(1 / (255 * _STD), -_MEAN / _STD, name="scaling")(scan)
+    x = layers.ReLU(name="stem_relu")(resnet.conv_bn(x, 64, 7, 2, "conv1", "bn1"))
+    return layers.MaxPooling2D(3, 2, "same", name="stem_pool")(x)

@@ -49,8 +49,11 @@ def to_keras_layout(tensor: np.ndarray, layer: keras.Layer) -> np.ndarray:
     """PyTorch keeps a kernel as `[out, in, h, w]`, and a depthwise one as `[in, 1, h, w]`."""
     if tensor.ndim != 4:
         return tensor
-    depthwise = isinstance(layer, keras.layers.DepthwiseConv2D)
-    return tensor.transpose((2, 3, 0, 1) if depthwise else (2, 3, 1, 0))
+    if isinstance(layer, keras.layers.DepthwiseConv2D):
+        return tensor.transpose(2, 3, 0, 1)
+    if tensor.shape[1] == 3 and layer.kernel.shape[2] == 1:  # a colour stem, given grey scans
+        tensor = tensor.sum(axis=1, keepdims=True)
+    return tensor.transpose(2, 3, 1, 0)
 
 
 def _download(repo: str) -> Path:

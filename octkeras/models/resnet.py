@@ -5,28 +5,28 @@ from typing import Any
 import keras
 from keras import layers
 
-REPOS = {18: "timm/resnet18.a1_in1k", 50: "timm/resnet50.a1_in1k"}
-_BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}
+RESNET50_REPO = "timm/resnet50.a1_in1k"
+RESNET50_BLOCKS = (3, 4, 6, 3)
 
 
 def resnet_stem(x: Any) -> Any:
-    x = layers.ReLU(name="stem_relu")(_conv_bn(x, 64, 7, 2, "conv1", "bn1"))
+    x = layers.ReLU(name="stem_relu")(conv_bn(x, 64, 7, 2, "conv1", "bn1"))
     x = layers.ZeroPadding2D(1, name="stem_pad")(x)
     return layers.MaxPooling2D(3, 2, name="stem_pool")(x)
 
 
-def resnet_stage(x: Any, stage: int, depth: int) -> Any:
+def resnet_stage(x: Any, stage: int, *, blocks: int, bottleneck: bool = False) -> Any:
     filters = 32 * 2**stage
-    for block in range(_BLOCKS[depth][stage - 1]):
+    for block in range(blocks):
         name, stride = f"layer{stage}.{block}", 2 if stage > 1 and block == 0 else 1
         basic = [(filters, 3, stride), (filters, 3, 1)]
-        bottleneck = [(filters, 1, 1), (filters, 3, stride), (4 * filters, 1, 1)]
+        narrow = [(filters, 1, 1), (filters, 3, stride), (4 * filters, 1, 1)]
         y = x
-        for i, shape in enumerate(basic if depth == 18 else bottleneck, 1):
+        for i, shape in enumerate(narrow if bottleneck else basic, 1):
             y = layers.ReLU(name=f"{name}.relu{i - 1}")(y) if i > 1 else y
-            y = _conv_bn(y, *shape, f"{name}.conv{i}", f"{name}.bn{i}")
+            y = conv_bn(y, *shape, f"{name}.conv{i}", f"{name}.bn{i}")
         if x.shape != y.shape:
-            x = _conv_bn(x, y.shape[-1], 1, stride, f"{name}.downsample.0", f"{name}.downsample.1")
+            x = conv_bn(x, y.shape[-1], 1, stride, f"{name}.downsample.0", f"{name}.downsample.1")
         x = layers.ReLU(name=f"{name}.relu")(layers.Add(name=f"{name}.add")([x, y]))
     return x
 
@@ -37,7 +37,7 @@ def timm_names(model: keras.Model) -> dict[str, str]:
     return {x.name: x.name for x in model.layers if x.weights and x.name.startswith(ours)}
 
 
-def _conv_bn(x: Any, filters: int, kernel: int, stride: int, conv: str, bn: str) -> Any:
+def conv_bn(x: Any, filters: int, kernel: int, stride: int, conv: str, bn: str) -> Any:
     if stride > 1 and kernel > 1:  # PyTorch pads both sides alike, and "same" does not
         x = layers.ZeroPadding2D(kernel // 2, name=f"{conv}.pad")(x)
     padding = "same" if stride == 1 else "valid"
