@@ -105,13 +105,16 @@ class Bench:
 
     @cached_property
     def accepting_model(self) -> str:
-        """The model, with rejection refitted if it rejects most of the inputs.
+        """The model, with rejection refitted on other phantoms if it rejects most of these.
 
         A rejected scan is not explained, so a model of real scans would skip the work on phantoms.
         """
         if len(self.accepted(self.model)) > len(self.smallest) / 2:
             return self.model
-        scans, out = self.inputs.jpegs(10 * FEWEST_PATIENTS + 1), self.out("accepting")
+        if self.inputs.data:
+            raise ValueError(f"{self.model} rejects most of {self.inputs.data}. Give other scans.")
+        strangers, out = Inputs(self.out("strangers"), self.inputs.seed + 1), self.out("accepting")
+        scans = strangers.phantoms(10 * FEWEST_PATIENTS)
         options = SMALL_CALIBRATION | {"refit_rejection": True}
         race([call(PYTHON, "calibrate", self.model, scans.labelled, out, **options)], rounds=1)
         return str(out)

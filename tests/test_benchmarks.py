@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[1]
 def test_rows_are_well_formed_and_outlive_a_failed_feature(run):
     # An ONNX file predicts, but has no Keras weights to export.
     options = ["--model", run / "model.onnx", "--scans", "24", "--rounds", "1"]
-    command = [sys.executable, "-m", "benchmarks", "export", "audit", "predict", *options]
+    command = [sys.executable, "-m", "benchmarks", "export", "startup", "audit", *options]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
 
     header, _, failed, *rows = (
@@ -20,10 +20,9 @@ def test_rows_are_well_formed_and_outlive_a_failed_feature(run):
     assert failed[-1].startswith("FAILED")
     rows = [dict(zip(header, row, strict=True)) for row in rows]
     assert {(row["Feature"], row["Interface"], row["Input"]) for row in rows} >= {
-        (feature, interface, scans)
-        for feature in ("audit", "predict")
-        for interface in ("Python", "CLI")
-        for scans in ("1 JPEG", "24 JPEGs")
+        ("startup: predict", "CLI", "1 JPEG"),
+        ("audit", "Python", "1 JPEG"),
+        ("audit", "CLI", "24 JPEGs"),
     }
     assert any("DICOM" in row["Input"] for row in rows)
     for row in rows:

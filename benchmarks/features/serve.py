@@ -70,8 +70,8 @@ def _compare(
     )
     _check(served.result, alone.result)
     if len(few) < len(scans):
-        seconds = wrapped.seconds * len(scans) / len(few)
-        wrapped = replace(wrapped, name=f"plain FastAPI, scaled from {len(few)}", seconds=seconds)
+        name = f"{wrapped.name}, scaled from {len(few)} scans"
+        wrapped = replace(wrapped, name=name, seconds=wrapped.seconds * len(scans) / len(few))
     yield Row(feature, scans, served, alone, speed=0.9 if many else None)
     yield Row(feature, scans, served, wrapped, speed=2)
 
@@ -114,12 +114,8 @@ def _clients(port: int, route: str, paths: Sequence[str]) -> Work:
 
 def _post(port: int, route: str, path: str) -> bytes:
     part = b'Content-Disposition: form-data; name="file"; filename="scan"'
-    body = b"--%b\r\n%b\r\n\r\n%b\r\n--%b--\r\n" % (
-        BOUNDARY,
-        part,
-        Path(path).read_bytes(),
-        BOUNDARY,
-    )
+    content = Path(path).read_bytes()
+    body = b"--%b\r\n%b\r\n\r\n%b\r\n--%b--\r\n" % (BOUNDARY, part, content, BOUNDARY)
     headers = {"Content-Type": f"multipart/form-data; boundary={BOUNDARY.decode()}"}
     with closing(HTTPConnection(HOST, port, timeout=600)) as connection:
         connection.request("POST", route, body, headers)
