@@ -1,7 +1,12 @@
 """What a network's own attention layers attend to."""
 
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
 import keras
 import numpy as np
+import tensorflow as tf
 
 from octkeras.models.cbam import CBAM
 from octkeras.models.graph import replay
@@ -16,19 +21,29 @@ def attention_maps(model: keras.Model, scans: np.ndarray) -> dict[str, np.ndarra
     gives `[scans, heads, rows, columns]`: the attention that each position receives, averaged
     over the positions that pay it, so each map sums to 1.
     """
-    maps: dict[str, list[np.ndarray]] = {}
+    attend = _compiled_attention(model)
+    batches = [attend(scans[i : i + 8].astype(np.float32)) for i in range(0, len(scans), 8)]
+    return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *batches)
 
-    def call(layer: keras.Operation, *args: object, **kwargs: object) -> object:
-        if isinstance(layer, CBAM):
-            maps.setdefault(layer.name, []).append(np.asarray(layer.attention(*args)[1])[..., 0])
-        elif isinstance(layer, SelfAttention):
-            received = np.asarray(layer.attention(*args)).mean(axis=2)
-            grid = network.get_layer("features").output.shape[1:3]
-            maps.setdefault(layer.name, []).append(received.reshape(*received.shape[:2], *grid))
-        return layer(*args, **kwargs)
 
+@lru_cache(maxsize=4)
+def _compiled_attention(model: keras.Model) -> Callable[[np.ndarray], dict[str, Any]]:
     network = classifier_of(model)
-    if any(isinstance(layer, CBAM | SelfAttention) for layer in network.layers):
-        for start in range(0, len(scans), 8):
-            replay(network, keras.ops.cast(scans[start : start + 8], "float32"), call)
-    return {name: np.concatenate(parts) for name, parts in maps.items()}
+
+    @tf.function(input_signature=[tf.TensorSpec(network.inputs[0].shape)], autograph=False)
+    def attend(scans: tf.Tensor) -> dict[str, Any]:
+        maps = {}
+
+        def call(layer: keras.Operation, *args: Any, **kwargs: Any) -> Any:
+            if isinstance(layer, CBAM):
+                maps[layer.name] = layer.attention(*args)[1][..., 0]
+            elif isinstance(layer, SelfAttention):
+                received = keras.ops.mean(layer.attention(*args), axis=2)
+                grid = network.get_layer("features").output.shape[1:3]
+                maps[layer.name] = keras.ops.reshape(received, (-1, received.shape[1], *grid))
+            return layer(*args, **kwargs)
+
+        replay(network, scans, call)
+        return maps
+
+    return attend

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ from octkeras.attribution.overlays import overlay, png_bytes
 from octkeras.commands.outcome import Outcome
 from octkeras.contract import OctkerasError
 from octkeras.data.scans import ScanError, Source, find_sources
+from octkeras.data.threads import batched
 from octkeras.data.writing import atomic_path, write_rows
 from octkeras.deploy.predictor import BATCH, Predictor, Sources, Verdict, open_files
 from octkeras.deploy.rows import Row
@@ -54,8 +54,8 @@ def explain(
     layers = layers or (explainer.layers() if internals else ["features"])
     rows, galleries, errors, embeddings = list[Row](), list[Gallery](), [], []
 
-    verdicts = iter(tqdm(predictor.verdicts(sources), unit=" scans", leave=False, disable=None))
-    while batch := list(islice(verdicts, BATCH)):
+    verdicts = tqdm(predictor.verdicts(sources), unit=" scans", leave=False, disable=None)
+    for batch in batched(verdicts, BATCH):
         labelled = [verdict for verdict in batch if verdict.row["label"] is not None]
         drawn = _draw(labelled, predictor, explainer, methods, layers, internals)
         for verdict in batch:
@@ -101,7 +101,7 @@ def _draw(
     """Each scan's pictures, with the names of their files."""
     scans = [verdict.scan for verdict in verdicts if verdict.scan]
     each = [verdict.outputs for verdict in verdicts if verdict.outputs]
-    prepared = np.stack([predictor.prepare(scan) for scan in scans])
+    prepared = np.stack([predictor.prepare(scan.pixels) for scan in scans])
     outputs = {name: np.stack([one[name] for one in each]) for name in each[0]}
     maps = {layer: explainer.cams(prepared, outputs, methods, layer) for layer in layers}
     attention = explainer.attention(prepared) if internals and explainer.files.keras else {}

@@ -34,7 +34,9 @@ def serve(
         queue: How many requests are taken at once. Further ones are answered 503.
     """
     if not all(map(find_spec, _EXTRA)):
-        raise OctkerasError('The server needs the serve extra. Run: pip install ".[serve]"')
+        raise OctkerasError(
+            'The server needs an extra. In your clone of octkeras, run: pip install ".[serve]"'
+        )
     from octkeras.deploy.server.app import create_app
     from octkeras.deploy.server.listening import MAKE_TOKEN, TOKEN_VARIABLE, listen, run, url_of
 

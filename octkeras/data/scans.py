@@ -17,6 +17,8 @@ from octkeras.data.formats.arrays import open_array
 from octkeras.data.formats.detection import SIGNATURE_BYTES, reader_for
 from octkeras.data.formats.frames import MAX_FILE_BYTES, Frame, UnreadableError
 
+_SMALL_BYTES = 2**22
+
 
 @dataclass(frozen=True, eq=False)
 class Scan:
@@ -77,6 +79,16 @@ def find_sources(sources: Source | Iterable[Source]) -> Iterator[Source]:
             yield from files
         else:
             yield source
+
+
+def is_small(source: Source) -> bool:
+    """Whether a source is a file of about one B-scan's size."""
+    if isinstance(source, Upload):
+        return len(source.content) <= _SMALL_BYTES
+    try:
+        return isinstance(source, str | os.PathLike) and Path(source).stat().st_size <= _SMALL_BYTES
+    except (OSError, ValueError):  # reading it will tell what is wrong
+        return False
 
 
 def read_scans(source: Source) -> Iterator[Scan]:

@@ -1,9 +1,7 @@
 """Decoding a table's rows in threads, in order, with only a few scans in memory at a time."""
 
-import os
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
@@ -11,12 +9,12 @@ from typing import NamedTuple, TypeVar
 import pandas as pd
 
 from octkeras.data.scans import OpenSource, Scan, ScanError, open_source
+from octkeras.data.threads import map_ahead, thread_count
 
 T = TypeVar("T")
 
 _TASK_ROWS = 16
 _TASK_FRAMES = 128  # a task grows to this rather than leave a volume to be opened again
-_MAX_THREADS = 8
 
 
 class VolumeLabelError(ScanError):
@@ -31,24 +29,8 @@ class _Row(NamedTuple):
 
 def map_scans(table: pd.DataFrame, work: Callable[[Scan], T]) -> Iterator[T | ScanError]:
     """Yield `work` of each row's scan, done by the thread that decoded it, or the row's error."""
-    threads = thread_count()
-    pool = ThreadPoolExecutor(threads, "octkeras-read")
-    pending: deque[Future[list[T | ScanError]]] = deque()
-    try:
-        for task in _tasks(table):
-            pending.append(pool.submit(_run, task, work))
-            if len(pending) > 2 * threads:
-                yield from pending.popleft().result()
-        while pending:
-            yield from pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def thread_count() -> int:
-    """As many threads as this process has cores, up to where Python's lock is the limit."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MAX_THREADS)
+    for results in map_ahead(partial(_run, work=work), _tasks(table), thread_count()):
+        yield from results
 
 
 def _tasks(table: pd.DataFrame) -> Iterator[list[_Row]]:

@@ -17,7 +17,7 @@ from octkeras.data.prepare import prepare
 from octkeras.data.writing import atomic_path
 from octkeras.deploy.conversion import convert_trunk, join, trunk_of
 from octkeras.deploy.precision import with_precision
-from octkeras.deploy.sessions import Graph, Outputs, as_graph, open_session
+from octkeras.deploy.sessions import Graph, OnnxGraph, Outputs
 from octkeras.models.inference import compiled
 from octkeras.reliability.adapting import Prospects, adapt_tail, measurer
 from octkeras.reliability.tail import Tail
@@ -53,7 +53,7 @@ def own_trunk(files: ModelFiles, trunk: keras.Model, tail: Tail) -> onnx.ModelPr
 
 
 def run_trunk(trunk: onnx.ModelProto) -> Graph:
-    return as_graph(open_session(trunk.SerializeToString()))
+    return OnnxGraph(trunk.SerializeToString())
 
 
 def fit_in_precision(
@@ -105,7 +105,7 @@ def write_onnx(
     reference = compiled(trunk) if tail.metadata.precision == "fp32" else run_trunk(converted)
     with atomic_path(path) as partial:
         onnx.save(join(converted, tail), partial, format="protobuf")
-        _compare(as_graph(open_session(partial))(scans), tail, reference(scans))
+        _compare(OnnxGraph(partial)(scans), tail, reference(scans))
 
 
 def _compare(found: Outputs, tail: Tail, maps: Outputs) -> None:

@@ -1,11 +1,9 @@
 """Verdicts for files, folders and arrays. With an ONNX model, TensorFlow is never imported."""
 
 import os
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,16 +11,18 @@ import numpy as np
 
 from octkeras.contract import METADATA_KEY, Metadata, OctkerasError
 from octkeras.data.prepare import prepare
-from octkeras.data.scans import Scan, ScanError, Source, find_sources, read_scans
+from octkeras.data.scans import Scan, ScanError, Source, find_sources, is_small, read_scans
+from octkeras.data.threads import batched, map_ahead, thread_count
 from octkeras.data.volumes import VOLUME_COLUMNS, by_volume
 from octkeras.deploy.rows import Row, columns, error_row, verdict_row
-from octkeras.deploy.sessions import Graph, Outputs, as_graph, open_session
+from octkeras.deploy.sessions import Graph, OnnxGraph, Outputs
 from octkeras.runs.resolving import ModelFiles, resolve
 
 if TYPE_CHECKING:
     import pandas as pd
 
 BATCH = 8
+_JUDGES = 2  # one batch keeps the cores busy while another is prepared, or put into rows
 Sources = Source | Iterable[Source]
 By = Literal["scan", "volume"]
 
@@ -65,26 +65,21 @@ class Predictor:
 
     def verdicts(self, sources: Sources) -> Iterator[Verdict]:
         """Each row with its scan and every output, the heatmap among them."""
-        scans = _read(sources)
-        pending: deque[Future[list[Verdict]]] = deque()
-        with ThreadPoolExecutor(1, "octkeras-judge") as pool:  # while this thread decodes
-            while batch := list(islice(scans, BATCH)):
-                pending.append(pool.submit(self._judge, batch))
-                if len(pending) > 1:
-                    yield from pending.popleft().result()
-            for future in pending:
-                yield from future.result()
+        scans = chain.from_iterable(map_ahead(_begin, find_sources(sources), thread_count()))
+        for verdicts in map_ahead(self._judge, batched(scans, BATCH), _JUDGES):
+            yield from verdicts
 
     def run(self, batches: Iterable[np.ndarray]) -> Outputs:
         """The outputs for batches of prepared scans, joined."""
-        results = [self.graph(batch) for batch in batches]
+        results = list(map_ahead(self.graph, batches, _JUDGES))
         return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
 
-    def prepare(self, scan: Scan) -> np.ndarray:
-        return prepare(scan.pixels, self.metadata.size, self.metadata.enhancement)
+    def prepare(self, pixels: np.ndarray) -> np.ndarray:
+        """A scan `[height, width]` of any size, as the graph takes it."""
+        return prepare(pixels, self.metadata.size, self.metadata.enhancement)
 
     def _judge(self, batch: list[Scan | tuple[ScanError, int]]) -> list[Verdict]:
-        scans = [self.prepare(item) for item in batch if isinstance(item, Scan)]
+        scans = [self.prepare(item.pixels) for item in batch if isinstance(item, Scan)]
         outputs = self.graph(np.stack(scans)) if scans else {}
         each = (dict(zip(outputs, xs, strict=True)) for xs in zip(*outputs.values(), strict=True))
         verdicts = []
@@ -99,9 +94,9 @@ class Predictor:
 
 
 def load(model: str | os.PathLike[str]) -> Predictor:
-    """Open a run folder, or a `.onnx` or `.keras` file.
+    """Open a run folder, a `.onnx` or `.keras` file, or a trained model by its name.
 
-    >>> octkeras.load("runs/a").predict(["scans/"])  # doctest: +SKIP
+    >>> octkeras.load("kermany-compact").predict(["scans/"])  # doctest: +SKIP
     """
     return open_files(resolve(model))
 
@@ -118,22 +113,27 @@ def open_files(files: ModelFiles) -> Predictor:
 
 def _open_onnx(path: Path) -> Predictor:
     try:
-        session = open_session(path)
+        graph = OnnxGraph(path.read_bytes())  # bytes, as the file may be replaced while in use
     except Exception as error:  # ONNX Runtime's errors share no base class
         raise OctkerasError(f"{path} cannot be opened as an ONNX model: {error}") from error
-    text = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
+    text = graph.session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
     if text is None:
         raise OctkerasError(f"{path} has no octkeras metadata. Make it with: octkeras export.")
-    return Predictor(Metadata.from_json(text, path), as_graph(session))
+    return Predictor(Metadata.from_json(text, path), graph)
 
 
-def _read(sources: Sources) -> Iterator[Scan | tuple[ScanError, int]]:
-    """Each B-scan, or the error that ended a source and the frame at which it did."""
-    for source in find_sources(sources):
-        frame = 0
-        try:
-            for scan in read_scans(source):
-                yield scan
-                frame += 1
-        except ScanError as error:
-            yield error, frame
+def _begin(source: Source) -> Iterator[Scan | tuple[ScanError, int]]:
+    """Decode a small file's first B-scan now. The rest wait, so that volumes do not pile up."""
+    scans = _read(source)
+    return chain([next(scans)], scans) if is_small(source) else scans
+
+
+def _read(source: Source) -> Iterator[Scan | tuple[ScanError, int]]:
+    """Each B-scan, then the error that ended the source, if any, and the frame at which it did."""
+    frame = 0
+    try:
+        for scan in read_scans(source):
+            yield scan
+            frame += 1
+    except ScanError as error:
+        yield error, frame

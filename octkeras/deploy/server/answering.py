@@ -13,14 +13,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
 from octkeras.data.scans import ScanError, Upload, open_source
+from octkeras.data.threads import thread_count
 from octkeras.deploy.predictor import Predictor, Verdict
 from octkeras.deploy.rows import Row
 from octkeras.deploy.server.limits import MB, Limits
 from octkeras.deploy.server.pictures import pictures_of
 
-# One call of the graph already uses every core. A second worker decodes meanwhile, and lets single
-# scans pass a long volume.
-WORKERS = 2
+WORKERS = thread_count() + 1  # the spare one lets single scans pass long volumes
 
 
 @dataclass(frozen=True)
