@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from octkeras.data.examples import Examples
+from octkeras.data.threads import thread_count
 from octkeras.runs.settings import Settings
 from octkeras.training.augmentation import AUGMENTATIONS, cutmix
 
@@ -78,5 +79,8 @@ def _batches(
             tf.ensure_shape(labels, (size, len(examples.classes))),
         )
 
-    dataset = tf.data.Dataset.range(steps(examples, batch_size))
-    return dataset.map(batch, num_parallel_calls=tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE)
+    # An iterator that is freed waits for the autotuner's thread, at times for ever.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    dataset = tf.data.Dataset.range(steps(examples, batch_size)).with_options(options)
+    return dataset.map(batch, num_parallel_calls=thread_count()).prefetch(2)

@@ -74,3 +74,16 @@ def test_cosine_schedule_equals_keras_cosine_decay():
     found = np.concatenate([schedule.learning_rates([{}] * n, settings, 5) for n in range(10)])
     reference = keras.optimizers.schedules.CosineDecay(0.0, 45, warmup_target=1.0, warmup_steps=5)
     np.testing.assert_allclose(found, [reference(step + 0.5) for step in range(50)], atol=1e-6)
+
+
+@pytest.mark.parametrize("depth", [12, 50, 85])
+def test_scanner_augmentation_keeps_the_retina_in_view_beside_a_white_margin(depth):
+    scan, rng = np.zeros((100, 100), np.uint8), np.random.default_rng(0)
+    scan[:5], scan[depth - 3 : depth + 3] = 255, 150
+    middles = np.array([augmentation._reframe(scan, rng)[:, 50] for _ in range(100)])
+    assert (abs(middles[:, 25:70].astype(int) - 150) < 20).any(axis=1).all()
+
+
+def test_no_autotuner_runs_as_its_thread_can_hang_an_epochs_end(examples):
+    batches = training_batches(examples, Settings(), 1).rebatch(32)
+    assert batches.options().autotune.enabled is False
