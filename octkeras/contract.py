@@ -27,6 +27,9 @@ OUTPUTS = (
     "heatmap",  # float32 [batch, rows, columns] from 0 to 1, at the size of `features`
 )
 
+SWEEP = (0.9, 0.95, 0.97, 0.99)
+"""The coverages whose floors a model records beside its own, for reports to compare."""
+
 Precision = Literal["fp32", "fp16", "int8"]
 Enhancement = Literal["none", "clahe", "clahe-gamma", "clahe-gamma-unsharp"]
 

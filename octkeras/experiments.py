@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from octkeras.evaluation.comparison import paired_t_test as paired_t_test
     from octkeras.evaluation.paper_tables import paper_tables as paper_tables
     from octkeras.evaluation.tables import write_table as write_table
+    from octkeras.evaluation.trial import trial as trial
     from octkeras.runs.finished import finished as finished
     from octkeras.training.study import Study as Study
     from octkeras.training.tuning import tune as tune
@@ -22,6 +23,7 @@ __getattr__ = lazy_names(
         "mcnemar": "evaluation.comparison",
         "paired_t_test": "evaluation.comparison",
         "paper_tables": "evaluation.paper_tables",
+        "trial": "evaluation.trial",
         "tune": "training.tuning",
         "write_table": "evaluation.tables",
     }

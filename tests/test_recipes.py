@@ -3,12 +3,14 @@
 import json
 import runpy
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import octkeras
 from octkeras.data.phantoms import write_phantoms
 from octkeras.models import davisnet
 from octkeras.training import fitting
@@ -109,3 +111,27 @@ def test_foundation_baseline(recipe, tmp_path):
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(scaling))
     table = recipe("foundation_baseline", f"--vit {tmp_path} --set {QUICK}", "vit")
     assert table["variant"].tolist() == ["linear probe", "fine-tuned"]
+
+
+def test_a_shipped_model_is_measured_and_recalibrated(data, clinic, tmp_path, monkeypatch, capsys):
+    def call(name, *words):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, words)])
+        with suppress(SystemExit):
+            runpy.run_path(str(RECIPES / f"{name}.py"), run_name="__main__")
+        return [line.split(" | ") for line in capsys.readouterr().out.splitlines()]
+
+    model = tmp_path / "shipped/kermany-davisnet"
+    settings = [*QUICK.split(), "test_share=0", "calibration_share=0.5", "coverage=0.7"]
+    places = ["--out", tmp_path, "--into", model.parent, "--name", model.name]
+    call("ship", data, *places, "--set", *settings)
+    kept = {"model.onnx", "model.keras", "settings.json", "hashes.txt"}
+    assert {path.name for path in model.iterdir()} == kept
+    assert str(data.parent) not in (model / "settings.json").read_text()
+
+    rows = call("stress_test", model, clinic, "--foreign", data, "--other-scanner", clinic)
+    trusted = (octkeras.load(model).predict(clinic)["decision"] == "trust").sum()
+    assert rows[4][1] == "Trusted"
+    assert rows[4][2].startswith(f"{trusted} of 120, ")
+    before, after, refitted = call("scanner_change", model, data, clinic)[2:]
+    assert before[1] == after[1] == refitted[1]  # no label changes
+    assert before[3] == after[3] != refitted[3]  # nor rejection, unless it is refitted

@@ -6,7 +6,7 @@ from octkeras import __version__
 from octkeras.contract import NOTICE
 
 HELP = {
-    "model": "a run folder, or a .keras or .onnx file",
+    "model": "kermany-compact, kermany-davisnet, a run folder, or a .keras or .onnx file",
     "data": "class folders, with or without splits above them, or a CSV of path and label",
 }
 _PRECISIONS = ("fp32", "fp16", "int8")

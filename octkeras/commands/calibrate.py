@@ -20,6 +20,7 @@ from octkeras.data.loading import load_scans
 from octkeras.data.splitting import SplitBy, with_patients
 from octkeras.deploy.exporting import fit_in_precision, own_trunk, write_onnx
 from octkeras.reliability.roles import deal_new_patients, meet_rules
+from octkeras.reliability.saving import save_verdict
 from octkeras.reliability.verdict import assemble, load_verdict, parts
 from octkeras.runs.folder import BOOSTER, HISTORY, KERAS, ONNX, write_records
 from octkeras.runs.resolving import resolve
@@ -80,10 +81,7 @@ def calibrate(
     table = table[~table["copy_group"].isin(test["copy_group"])]
     if is_test.any():
         notes.append(f"Left out the {is_test.sum():,} scans of the test split, and its patients.")
-    try:
-        table = with_patients(table, settings.split_by)
-    except OctkerasError as error:
-        raise OctkerasError(str(error).replace("--set split_by=", "--split-by ")) from None
+    table = with_patients(table, settings.split_by, option="--split-by image")
     table = table.assign(label=match_classes(table["label"], classes))
     _check_classes(set(table["label"]), classes, data)
     table = deal_new_patients(table, settings, refit_rejection=refit_rejection, seed=settings.seed)
@@ -104,8 +102,8 @@ def calibrate(
         own = own_trunk(files, trunk, tail)
         fitted = fit_in_precision(trunk, tail, settings.precision, roles, settings, fitted_on=own)
         write_onnx(trunk, tail, fitted.trunk, folder / ONNX, roles["validation"])
-        assemble(trunk, tail).save(folder / KERAS)
-        write_records(folder, settings, data, table, files.run)
+        save_verdict(assemble(trunk, tail), folder / KERAS, half=settings.half_weights)
+        write_records(folder, settings, data, listed, table, files.run)
         for name in (BOOSTER, HISTORY):
             if files.run and (source := files.run.file(name)):
                 shutil.copyfile(source, folder / name)

@@ -62,7 +62,8 @@ def train(
         check_free(out, overwrite=overwrite)
     parent = resolve(settings.start_from) if settings.start_from else None
     size = (settings.size, settings.size)
-    loaded = load_scans(list_dataset(data), size, settings.enhancement)
+    listed = list_dataset(data)
+    loaded = load_scans(listed, size, settings.enhancement)
     split = split_dataset(loaded.table, **settings.shares())
     table, moved = keep_fitted_in_train(split.table, parent, data)
     classes = _classes(table["label"][table["split"] != "test"].tolist(), data)
@@ -96,7 +97,7 @@ def train(
         network, history = fit_network(roles["train"], roles["validation"], settings, folder)
         log.info("Calibrating and exporting.")
         fitted = finish(network, history, metadata, roles, settings, folder)
-        write_records(folder, settings, data, table, parent.run if parent else None)
+        write_records(folder, settings, data, listed, table, parent.run if parent else None)
 
         files, test, metrics = resolve(folder), table[table["split"] == "test"], {}
         predictor = open_files(files)

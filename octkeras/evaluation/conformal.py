@@ -8,8 +8,6 @@ from scipy import stats
 
 from octkeras.evaluation.bootstrap import PatientBootstrap, Share, ratio
 
-LEVELS = (0.9, 0.95, 0.97, 0.99)
-
 
 @dataclass(frozen=True)
 class Coverage:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from octkeras.attribution.faithfulness import localisation_score
-from octkeras.contract import FORMAT_VERSION, NOTICE, Decision, Reason
+from octkeras.contract import FORMAT_VERSION, NOTICE, SWEEP, Decision, Reason
 from octkeras.evaluation import conformal, triage
 from octkeras.evaluation.bootstrap import PatientBootstrap
 from octkeras.evaluation.calibration import class_reliability, reliability
@@ -132,7 +132,7 @@ def _conformal(evidence: Evidence, bootstrap: PatientBootstrap) -> Metrics | Non
             for members, count in conformal.pairings(sets[known]).items()
         ],
         "sweep": {level: conformal.coverage(s, truth, bootstrap) for level, s in sweep.items()},
-        "out_of_reach": sorted(set(conformal.LEVELS) - set(map(float, sweep))),
+        "out_of_reach": sorted(set(SWEEP) - set(map(float, sweep))),
     }
 
 

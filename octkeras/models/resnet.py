@@ -5,18 +5,19 @@ from typing import Any
 import keras
 from keras import layers
 
+WIDTH = 64
 RESNET50_REPO = "timm/resnet50.a1_in1k"
 RESNET50_BLOCKS = (3, 4, 6, 3)
 
 
 def resnet_stem(x: Any) -> Any:
-    x = layers.ReLU(name="stem_relu")(conv_bn(x, 64, 7, 2, "conv1", "bn1"))
+    x = layers.ReLU(name="stem_relu")(conv_bn(x, WIDTH, 7, 2, "conv1", "bn1"))
     x = layers.ZeroPadding2D(1, name="stem_pad")(x)
     return layers.MaxPooling2D(3, 2, name="stem_pool")(x)
 
 
 def resnet_stage(x: Any, stage: int, *, blocks: int, bottleneck: bool = False) -> Any:
-    filters = 32 * 2**stage
+    filters = WIDTH * 2 ** (stage - 1)
     for block in range(blocks):
         name, stride = f"layer{stage}.{block}", 2 if stage > 1 and block == 0 else 1
         basic = [(filters, 3, stride), (filters, 3, 1)]

@@ -46,7 +46,9 @@ def build_vit(source: str, classes: int, *, pretrained: bool, size: int) -> kera
 
 def _keras_hub() -> ModuleType:
     if importlib.util.find_spec("keras_hub") is None:
-        raise OctkerasError('A ViT needs an extra. Run: pip install ".[vit]"')
+        raise OctkerasError(
+            'A ViT needs an extra. In your clone of octkeras, run: pip install ".[vit]"'
+        )
     # KerasHub 0.32 imports these two from where Keras kept them before 3.16.
     from keras.src import backend
     from keras.src.backend.common import masking

@@ -10,9 +10,10 @@ import numpy as np
 import tensorflow as tf
 from tqdm import tqdm
 
-from octkeras.contract import Calibration, Decision, OctkerasError
+from octkeras.contract import SWEEP, Calibration, Decision, OctkerasError
 from octkeras.data.examples import Examples
 from octkeras.reliability.conformal import conformal_floors
+from octkeras.reliability.harmless import harmless_change
 from octkeras.reliability.quantiles import patients_for_coverage
 from octkeras.reliability.requirements import check_rules
 from octkeras.reliability.risk import Outcomes, certify
@@ -22,7 +23,6 @@ from octkeras.runs.settings import Rules
 Trunk = Callable[[np.ndarray], Mapping[str, Any]]
 """From uint8 scans to the trunk's outputs, in Keras or in ONNX Runtime."""
 Measures = dict[str, np.ndarray]
-SWEEP = (0.9, 0.95, 0.97, 0.99)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,8 @@ def adapt_tail(
     represent, measure = measurer(tail.represent, trunk), measurer(tail.measure, trunk)
 
     if train is not None:
-        tail.mahalanobis.adapt(represent(train, "Rejection")["vector"], train.labels)
+        seen = measurer(tail.represent, tolerant(trunk)) if rules.tolerant_rejection else represent
+        tail.mahalanobis.adapt(seen(train, "Rejection")["vector"], train.labels)
     tail.temperature.adapt(represent(validation, "Temperature")["logits"], validation.labels)
 
     measures = measure(calibration, "Thresholds")
@@ -116,6 +117,14 @@ def measurer(step: Callable[[Any], Any], trunk: Trunk) -> Callable[[Examples, st
         return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
     return measure
+
+
+def tolerant(trunk: Trunk) -> Trunk:
+    """The trunk, shown each scan after a harmless change."""
+    rng = np.random.default_rng(0)
+    return lambda scans: trunk(
+        np.stack([harmless_change(x[..., 0], rng) for x in scans])[..., None]
+    )
 
 
 def _check_apart(**groups: Examples | None) -> None:

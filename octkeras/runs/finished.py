@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from octkeras.contract import OctkerasError
+from octkeras.data.listing import list_dataset
 from octkeras.runs.folder import Run, is_run, listing_digest
 from octkeras.runs.settings import Settings
 
@@ -25,7 +26,7 @@ def finished(
     changed = [
         key for key, value in asdict(settings).items() if getattr(run.settings, key) != value
     ]
-    if run.listing != listing_digest(data):
+    if run.listing != listing_digest(list_dataset(data)):
         changed.append("the data")
     if changed:
         raise OctkerasError(

@@ -102,6 +102,7 @@ def write_records(
     folder: Path,
     settings: Settings,
     data: str | os.PathLike[str],
+    listed: "pd.DataFrame",
     split: "pd.DataFrame",
     parent: Run | None = None,
 ) -> None:
@@ -115,7 +116,7 @@ def write_records(
     write_rows(folder / PATIENTS, rows, ("data", "patient"))
     hashes = {*(parent.fitted_hashes() if parent else ()), *fitted["hash"]}
     (folder / HASHES).write_text("".join(f"{digest}\n" for digest in sorted(hashes)))
-    write_settings(folder, settings, root, listing_digest(data))
+    write_settings(folder, settings, root, listing_digest(listed))
 
 
 def write_settings(folder: Path, settings: Settings, data: str | None, listing: str | None) -> None:
@@ -129,11 +130,9 @@ def write_settings(folder: Path, settings: Settings, data: str | None, listing: 
     (folder / SETTINGS).write_text(json.dumps(record, indent=2) + "\n")
 
 
-def listing_digest(data: str | os.PathLike[str]) -> str:
-    """Changes when a data set gains, loses or relabels a file."""
-    from octkeras.data.listing import list_dataset
-
-    return hashlib.sha256(list_dataset(data).to_csv().encode(errors="replace")).hexdigest()
+def listing_digest(listed: "pd.DataFrame") -> str:
+    """Changes when a listed data set gains, loses or relabels a file."""
+    return hashlib.sha256(listed.to_csv().encode(errors="replace")).hexdigest()
 
 
 def is_run(folder: Path) -> bool:

@@ -1,12 +1,17 @@
-"""Tell what a MODEL argument names: a run or a model file."""
+"""Tell what a MODEL argument names: a run, a model file or a trained model."""
 
+import json
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from octkeras.contract import OctkerasError
 from octkeras.runs.folder import KERAS, ONNX, Run, is_run
 from octkeras.runs.staging import workspace
+
+TRAINED = ("kermany-compact", "kermany-davisnet")
+_KINDS = f"Give a run folder, a .keras or an .onnx file, or {' or '.join(TRAINED)}."
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,8 @@ class ModelFiles:
 
 def resolve(model: str | os.PathLike[str]) -> ModelFiles:
     name, path = os.fspath(model), Path(model)
+    if name in TRAINED and not is_run(path):
+        path = next(filter(is_run, (home / "saved_models" / name for home in _homes())), path)
     if not path.exists():
         raise OctkerasError(_missing(name))
     if path.is_dir():
@@ -38,10 +45,27 @@ def resolve(model: str | os.PathLike[str]) -> ModelFiles:
         return ModelFiles(name, onnx=path)
     if path.suffix == ".keras":
         return ModelFiles(name, keras=path)
-    raise OctkerasError(f"{name} is not a model. Give a run folder, a .keras or an .onnx file.")
+    raise OctkerasError(f"{name} is not a model. {_KINDS}")
+
+
+def _homes() -> Iterator[Path]:
+    """The package, then any clone that it runs from, is called in or was installed from."""
+    package = Path(__file__).parents[1]
+    yield from (package, package.parent, Path())
+
+    from importlib.metadata import distributions
+    from urllib.parse import urlparse
+    from urllib.request import url2pathname
+
+    for installed in distributions(name="octkeras"):
+        url = urlparse(json.loads(installed.read_text("direct_url.json") or "{}").get("url", ""))
+        if url.scheme == "file":
+            yield Path(url2pathname(url.path))
 
 
 def _missing(name: str) -> str:
     if workspace(name).is_dir():
         return f"The run {name} is unfinished. Run its train command again to resume it."
-    return f"There is no model {name}. Give a run folder, a .keras or an .onnx file."
+    if name in TRAINED:
+        return f"{name} is not installed. Give the path of saved_models/{name} in a clone."
+    return f"There is no model {name}. {_KINDS}"

@@ -37,6 +37,7 @@ class Rules:
     entropy_quantile: Share | None = 0.75
     max_spread: Amount | None = 0.15
     ood_quantile: Share | None = 0.97
+    tolerant_rejection: bool = True
     always_refer: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -109,6 +110,7 @@ class Settings(Rules):
     reject_on: tuple[str, ...] = ("mid_features",)
     unit_length: bool = True
     precision: Precision = "fp32"
+    half_weights: bool = False
 
     @classmethod
     def of(cls, recipe: str = "davisnet", /, **changes: object) -> "Settings":
@@ -155,11 +157,12 @@ RECIPES: Mapping[str, Mapping[str, object]] = {
         "mc_samples": 20,
     },
     "compact": {
-        "backbone": "resnet18",
         "augmentation": "scanners",
+        "batch_size": 16,
         "learning_rate": 1e-3,
-        "backbone_learning_rate": None,
+        "backbone_learning_rate": 3e-4,
         "weight_decay": 0.02,
+        "gamma": 0.0,
         "schedule": "cosine",
         "monitor": "last",
         "patience": None,

@@ -10,6 +10,7 @@ from octkeras.data.examples import Examples
 from octkeras.data.writing import write_rows
 from octkeras.deploy.exporting import Fitted, fit_in_precision, write_onnx
 from octkeras.models.trees import TreeEnsemble
+from octkeras.reliability.saving import round_kernels, save_verdict
 from octkeras.reliability.verdict import assemble, split
 from octkeras.runs.folder import BOOSTER, HISTORY, KERAS, ONNX
 from octkeras.runs.settings import Settings
@@ -33,6 +34,8 @@ def finish(
     """Boost if the recipe does, adapt the reliability layers, and save."""
     if history:
         write_rows(folder / HISTORY, history, _HISTORY_COLUMNS)
+    if settings.half_weights:
+        round_kernels(network)
     trees = None
     (folder / BOOSTER).unlink(missing_ok=True)  # of an earlier try with other settings
     if settings.head == "trees":
@@ -48,5 +51,5 @@ def finish(
     )
     fitted = fit_in_precision(trunk, tail, settings.precision, roles, settings)
     write_onnx(trunk, tail, fitted.trunk, folder / ONNX, roles["validation"])
-    assemble(trunk, tail).save(folder / KERAS)
+    save_verdict(assemble(trunk, tail), folder / KERAS, half=settings.half_weights)
     return fitted

@@ -72,3 +72,15 @@ def test_a_bare_network_is_not_taken_for_a_verdict(tmp_path):
     own_model().save(tmp_path / "bare.keras")
     with pytest.raises(octkeras.OctkerasError, match=r"bare\.keras.*without reliability layers"):
         octkeras.load(tmp_path / "bare.keras")
+
+
+def test_tolerant_rejection_minds_a_darker_copy_less(examples):
+    def growth(tolerant):
+        keras.utils.set_random_seed(0)
+        rules = octkeras.Rules(coverage=0.9, tolerant_rejection=tolerant)
+        verdict = octkeras.adapt(own_model(), **groups(examples), rules=rules, **NAMES)
+        scans = examples.pixels[24:]
+        darker, same = (verdict(x)["ood_score"] for x in ((0.8 * scans).astype("uint8"), scans))
+        return np.mean(darker) / np.mean(same)
+
+    assert growth(True) < growth(False)

@@ -1,0 +1,69 @@
+"""Try a model on labelled scans, as they are or changed, without writing a report."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from octkeras.contract import Decision
+from octkeras.data.listing import list_dataset
+from octkeras.data.scans import ScanError
+from octkeras.data.streaming import map_scans
+from octkeras.data.threads import batched
+from octkeras.deploy.predictor import BATCH, Predictor
+from octkeras.evaluation.bootstrap import PatientBootstrap
+from octkeras.evaluation.wording import UNDEFINED, percent
+
+Change = Callable[[np.ndarray], np.ndarray]
+"""From one uint8 scan `[height, width]`, at its own size, to another."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """What became of each scan. All arrays but `labels` and `patients` are bool.
+
+    Attributes:
+        right: Whether the most probable class is the label, even if the scan is rejected.
+        covered: Whether the prediction set holds the label.
+    """
+
+    labels: np.ndarray
+    patients: np.ndarray
+    right: np.ndarray
+    covered: np.ndarray
+    trusted: np.ndarray
+    rejected: np.ndarray
+
+    def share(self, hits: np.ndarray, among: np.ndarray | None = None) -> str:
+        """As "471 of 489, 96.3% (94.1 to 97.9)", with a 95% interval over patients."""
+        found = PatientBootstrap(self.patients).share(hits, among)
+        if not found.total:
+            return UNDEFINED
+        interval = f"{100 * found.low:.1f} to {100 * found.high:.1f}"
+        return f"{found.count} of {found.total}, {percent(found.value)} ({interval})"
+
+
+def trial(
+    predictor: Predictor, data: str | os.PathLike[str], change: Change = lambda scan: scan
+) -> Trial:
+    """Judge every scan of `data` after `change`. Unlike `evaluate`, it leaves none out."""
+    table = list_dataset(data)
+
+    def scans() -> Iterator[np.ndarray]:
+        for scan in map_scans(table, lambda scan: predictor.prepare(change(scan.pixels))):
+            if isinstance(scan, ScanError):
+                raise scan
+            yield scan
+
+    outputs = predictor.run(map(np.stack, batched(scans(), BATCH)))
+    labels = table["label"].to_numpy(str)
+    truth = labels[:, None] == np.array(predictor.metadata.classes)
+    return Trial(
+        labels=labels,
+        patients=table["patient"].mask(table["patient"] == "", table["path"]).to_numpy(str),
+        right=truth[np.arange(len(truth)), outputs["probabilities"].argmax(axis=1)],
+        covered=(truth & outputs["prediction_set"]).any(axis=1),
+        trusted=outputs["decision"] == Decision.TRUST,
+        rejected=outputs["decision"] == Decision.REJECT,
+    )

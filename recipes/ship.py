@@ -1,0 +1,57 @@
+"""Train one of the models in saved_models/, and put it there with nothing that names a patient."""
+
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+
+import octkeras
+from octkeras import experiments
+from octkeras.runs.folder import HASHES, KERAS, ONNX, Run, is_run, write_settings
+from octkeras.runs.staging import staged
+
+# The test patients are another folder. 99% coverage would rest on one mislabelled scan.
+SHIPPED = {
+    "test_share": 0,
+    "coverage": 0.95,
+    "entropy_quantile": 0.85,
+    "ood_quantile": 0.98,
+    "precision": "int8",
+    "half_weights": True,
+}
+MODELS = {
+    "kermany-compact": octkeras.Settings.of("compact", **SHIPPED),
+    "kermany-davisnet": octkeras.Settings.of(
+        "davisnet",
+        augmentation="scanners",
+        epochs=16,
+        batch_size=16,
+        backbone_learning_rate=1e-4,
+        weight_decay=0.02,
+        gamma=0,
+        schedule="cosine",
+        monitor="last",
+        patience=None,
+        **SHIPPED,
+    ),
+}
+CARD = "README.md"
+
+
+def main(data: str, out: Path, changes: dict[str, str], name: str, into: Path) -> None:
+    settings, run, target = MODELS[name].replace(**changes), out / name, into / name
+    if not is_run(run):
+        print(octkeras.train(data, run, **asdict(settings)).summary())
+    if Run.open(run).settings != settings:
+        raise octkeras.OctkerasError(f"{run} was made with other settings. Choose another --out.")
+    with staged(target, overwrite=True) as folder:
+        for file in (run / ONNX, run / KERAS, run / HASHES, *target.glob(CARD)):
+            shutil.copy(file, folder)
+        write_settings(folder, settings, data=None, listing=None)
+    print(f"Wrote {target}. Measure it for its card: python recipes/stress_test.py")
+
+
+if __name__ == "__main__":
+    parser = experiments.script_parser(__doc__)
+    parser.add_argument("--name", choices=MODELS, required=True)
+    parser.add_argument("--into", type=Path, default=Path(__file__).parents[1] / "saved_models")
+    experiments.run_script(main, parser)
