@@ -10,7 +10,7 @@ import torch
 
 MODELS = (
     "vgg16.tv_in1k",
-    "resnet18.a1_in1k",
+    "resnet18.tv_in1k",
     "resnet50.a1_in1k",
     "tf_efficientnetv2_b0.in1k",
     "tf_efficientnetv2_s.in21k_ft_in1k",
@@ -23,6 +23,10 @@ reference = {}
 for name in MODELS:
     model = timm.create_model(name, pretrained=True).eval()
     mean, std = (torch.tensor(model.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
+    if name.startswith("resnet18"):  # as the compact network trims it
+        model = timm.create_model(name, pretrained=True, in_chans=1).eval()
+        model.maxpool, model.layer4 = torch.nn.MaxPool2d(3, 2, ceil_mode=True), model.layer4[:1]
+        mean, std = mean.mean(0, keepdim=True), std.mean(0, keepdim=True)
     with torch.no_grad():
         features = model.forward_features(((scan - mean) / std)[None])[0].permute(1, 2, 0).numpy()
     # Every position and every channel enters one of these sums.

@@ -44,7 +44,7 @@ def test_features_equal_timm(name):
 
 @pytest.mark.parametrize(
     ("build", "name"),
-    [(octkeras.build_davisnet, "vgg16.tv_in1k"), (octkeras.build_compact, "resnet18.a1_in1k")],
+    [(octkeras.build_davisnet, "vgg16.tv_in1k"), (octkeras.build_compact, "resnet18.tv_in1k")],
 )
 def test_with_its_attention_taken_out_a_cbam_network_equals_timm(build, name, monkeypatch):
     download(name)
