@@ -1,6 +1,7 @@
 """Do heatmaps mark what the model uses? Remove what they mark, and watch its answer."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import cv2
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import stats
 from scipy.sparse.linalg import LinearOperator, cg
 
 from octkeras.contract import OctkerasError
+from octkeras.data.threads import map_ahead, thread_count
 
 CONTROL = "random"
 MASKED_SHARE = 0.2
@@ -165,15 +167,15 @@ def _remove_and_score(
     def score(images: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return np.asarray(probabilities(images))[np.arange(len(rows)), targets[rows]]
 
+    def damage(method: str, row: int) -> np.ndarray:
+        return _removals(scans[row, ..., 0], maps[method][row], maps[CONTROL][row], [seed, row])
+
     before = np.empty(len(scans))
     after = {method: np.empty((1 + len(ROAD_SHARES), len(scans))) for method in maps}
     for rows in np.split(np.arange(len(scans)), range(_BATCH, len(scans), _BATCH)):
         before[rows] = score(scans[rows], rows)
         for method in maps:
-            damaged = [
-                _removals(scans[row, ..., 0], maps[method][row], maps[CONTROL][row], [seed, row])
-                for row in rows
-            ]
+            damaged = list(map_ahead(partial(damage, method), rows, thread_count()))
             after[method][:, rows] = [score(x[..., None], rows) for x in np.stack(damaged, axis=1)]
     return before, after
 

@@ -1,12 +1,16 @@
 """Heatmaps painted on scans."""
 
-import io
-
 import cv2
 import numpy as np
-from PIL import Image
 
 _OPACITY = 0.55  # at the peak: the retina's layers must still show through
+
+# For each of 256 levels of heat: how much of the scan is kept, and the colour that is added.
+_LEVELS = np.arange(256, dtype=np.uint8)[:, None]
+_ALPHA = _OPACITY * np.sqrt(_LEVELS / 255)
+_KEPT = np.rint(255 * (1 - _ALPHA)).astype(np.uint8)
+_PLASMA = cv2.applyColorMap(_LEVELS, cv2.COLORMAP_PLASMA)[..., ::-1]
+_ADDED = np.rint(_ALPHA[..., None] * _PLASMA).astype(np.uint8)
 
 
 def overlay(pixels: np.ndarray, heatmap: np.ndarray) -> np.ndarray:
@@ -24,18 +28,16 @@ def overlay(pixels: np.ndarray, heatmap: np.ndarray) -> np.ndarray:
     """
     height, width = pixels.shape
     heat = np.nan_to_num(np.asarray(heatmap, np.float32)).clip(0, 1)
-    heat = cv2.resize(heat, (width, height), interpolation=cv2.INTER_LINEAR)
-    bgr = cv2.applyColorMap(np.rint(255 * heat).astype(np.uint8), cv2.COLORMAP_PLASMA)
-    opacity = _OPACITY * np.sqrt(heat)[..., None]
-    return np.rint((1 - opacity) * pixels[..., None] + opacity * bgr[..., ::-1]).astype(np.uint8)
+    levels = cv2.convertScaleAbs(cv2.resize(heat, (width, height)), alpha=255)
+    kept = cv2.multiply(pixels, cv2.LUT(levels, _KEPT), scale=1 / 255)
+    return cv2.add(cv2.merge([kept] * 3), cv2.LUT(cv2.merge([levels] * 3), _ADDED))
 
 
 def png_bytes(image: np.ndarray, *, fast: bool = False) -> bytes:
     """Encode uint8 [height, width] or RGB [height, width, 3] as a PNG file.
 
     Args:
-        fast: Take a third of the time, for a file half as large again.
+        fast: Take a fraction of the time, for a larger file.
     """
-    file = io.BytesIO()
-    Image.fromarray(image).save(file, "PNG", compress_level=1 if fast else 6)
-    return file.getvalue()
+    bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if image.ndim == 3 else image
+    return cv2.imencode(".png", bgr, [] if fast else [cv2.IMWRITE_PNG_COMPRESSION, 6])[1].tobytes()

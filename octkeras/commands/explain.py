@@ -12,7 +12,7 @@ from octkeras.attribution.overlays import overlay, png_bytes
 from octkeras.commands.outcome import Outcome
 from octkeras.contract import OctkerasError
 from octkeras.data.scans import ScanError, Source, find_sources
-from octkeras.data.threads import batched
+from octkeras.data.threads import batched, map_ahead, thread_count
 from octkeras.data.writing import atomic_path, write_rows
 from octkeras.deploy.predictor import BATCH, Predictor, Sources, Verdict, open_files
 from octkeras.deploy.rows import Row
@@ -58,11 +58,13 @@ def explain(
     for batch in batched(verdicts, BATCH):
         labelled = [verdict for verdict in batch if verdict.row["label"] is not None]
         drawn = _draw(labelled, predictor, explainer, methods, layers, internals)
+        unsaved: dict[str, Picture] = {}
         for verdict in batch:
             row, named = verdict.row, next(drawn) if verdict in labelled else []
             stem = f"{len(rows):05}-{_safe(Path(row['path']).stem)}-{row['frame']}"
-            names = [_save(folder / f"{stem}-{_safe(name)}.png", it) for name, it in named]
-            rows.append(row | {"pictures": "|".join(names)})
+            own = {f"{stem}-{_safe(name)}.png": picture for name, picture in named}
+            unsaved |= own
+            rows.append(row | {"pictures": "|".join(own)})
             if verdict.scan is None or verdict.outputs is None:
                 errors.append(ScanError(row["path"], row["reason"]))
                 continue
@@ -70,6 +72,7 @@ def explain(
             if len(galleries) < GALLERY_SCANS:
                 pictures = [Picture(verdict.scan.pixels, "The scan"), *(it for _, it in named)]
                 galleries.append(Gallery(*_heading(verdict, explainer), pictures))
+        _save(unsaved, folder)
     if not galleries:
         raise OctkerasError(f"No scan could be read. {errors[0] if errors else 'None was given.'}")
 
@@ -137,10 +140,13 @@ def _is_output(source: Source, folder: Path) -> bool:
     )
 
 
-def _save(path: Path, picture: Picture) -> str:
-    with atomic_path(path) as partial:
-        partial.write_bytes(png_bytes(picture.image, fast=True))
-    return path.name
+def _save(pictures: dict[str, Picture], folder: Path) -> None:
+    encoded = map_ahead(
+        lambda it: png_bytes(it.image, fast=True), pictures.values(), thread_count()
+    )
+    for name, content in zip(pictures, encoded, strict=True):
+        with atomic_path(folder / name) as partial:
+            partial.write_bytes(content)
 
 
 def _safe(text: str) -> str:

@@ -1,6 +1,9 @@
+import io
+
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from octkeras.attribution.overlays import overlay, png_bytes
 
@@ -24,5 +27,4 @@ def test_more_heat_is_lighter_so_hue_is_not_needed():
 @pytest.mark.parametrize("fast", [False, True])
 def test_png_reads_back_in_another_library(fast):
     image = np.random.default_rng(0).integers(256, size=(5, 7, 3), dtype=np.uint8)
-    bgr = cv2.imdecode(np.frombuffer(png_bytes(image, fast=fast), np.uint8), cv2.IMREAD_COLOR)
-    assert np.array_equal(bgr[..., ::-1], image)
+    assert np.array_equal(Image.open(io.BytesIO(png_bytes(image, fast=fast))), image)
