@@ -9,17 +9,18 @@ from octkeras import experiments
 from octkeras.runs.folder import HASHES, KERAS, ONNX, Run, is_run, write_settings
 from octkeras.runs.staging import staged
 
-# The test patients are another folder. 99% coverage would rest on one mislabelled scan.
+# The test patients are another folder. 99% coverage would rest on the one hardest calibration scan.
+# Each entropy quantile trusts about 87% of the validation scans, with the classes weighted alike.
 SHIPPED = {
     "test_share": 0,
-    "coverage": 0.95,
-    "entropy_quantile": 0.85,
     "ood_quantile": 0.98,
     "precision": "int8",
     "half_weights": True,
 }
 MODELS = {
-    "kermany-compact": octkeras.Settings.of("compact", **SHIPPED),
+    "kermany-compact": octkeras.Settings.of(
+        "compact", coverage=0.95, entropy_quantile=0.85, **SHIPPED
+    ),
     "kermany-davisnet": octkeras.Settings.of(
         "davisnet",
         augmentation="scanners",
@@ -31,6 +32,9 @@ MODELS = {
         schedule="cosine",
         monitor="last",
         patience=None,
+        reject_on=("block3_pool", "mid_features"),
+        coverage=0.97,
+        entropy_quantile=0.95,
         **SHIPPED,
     ),
 }

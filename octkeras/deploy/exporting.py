@@ -72,11 +72,12 @@ def fit_in_precision(
             precision.
     """
     if fitted_on is not None and precision == tail.metadata.precision:
-        return Fitted(fitted_on, adapt_tail(tail, run_trunk(fitted_on), rules, **roles))
+        return Fitted(fitted_on, adapt_tail(tail, run_trunk(fitted_on), rules, **roles, twin=None))
     exact = convert_trunk(trunk)
     reduced = with_precision(exact, precision, roles.get("train") or roles["validation"])
     run, sample = run_trunk(reduced), roles["validation"].sample(AGREEMENT_SCANS)
-    agreement = None if precision == "fp32" else _agreement(tail, run, run_trunk(exact), sample)
+    twin = None if precision == "fp32" else run_trunk(exact)
+    agreement = _agreement(tail, run, twin, sample) if twin else None
     if "train" not in roles:
         if fitted_on is None:
             raise OctkerasError(
@@ -85,7 +86,7 @@ def fit_in_precision(
             )
         _carry_rejection(tail, run, run_trunk(fitted_on), sample)
     tail.metadata = replace(tail.metadata, precision=precision)
-    return Fitted(reduced, adapt_tail(tail, run, rules, **roles), agreement)
+    return Fitted(reduced, adapt_tail(tail, run, rules, **roles, twin=twin), agreement)
 
 
 def write_onnx(

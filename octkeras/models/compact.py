@@ -47,6 +47,8 @@ def build_compact(
 
 def grey_stem(scan: Any) -> Any:
     """In int8, three colours and a padding before the pool would take a fifth of the time."""
-    x = layers.Rescaling(1 / (255 * _STD), -_MEAN / _STD, name="scaling")(scan)
+    # Flat while it is scaled: ONNX Runtime takes 0.8 ms to broadcast over a last axis of 1.
+    x = layers.Rescaling(1 / (255 * _STD), -_MEAN / _STD, name="scaling")(layers.Flatten()(scan))
+    x = layers.Reshape(scan.shape[1:])(x)
     x = layers.ReLU(name="stem_relu")(resnet.conv_bn(x, resnet.WIDTH, 7, 2, "conv1", "bn1"))
     return layers.MaxPooling2D(3, 2, "same", name="stem_pool")(x)

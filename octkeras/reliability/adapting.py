@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import Any
 
 import keras
@@ -47,6 +48,7 @@ def adapt_tail(
     calibration: Examples,
     train: Examples | None = None,
     risk: Examples | None = None,
+    twin: Trunk | None = None,
 ) -> Prospects:
     """Fit each layer on its own patients, running the trunk once a scan.
 
@@ -56,6 +58,8 @@ def adapt_tail(
         validation: Gives the temperature.
         calibration: Gives the thresholds.
         risk: Tests the entropy threshold, if `rules.max_risk` is set.
+        twin: The same trunk in another precision. It takes half of `train`, so that the way in
+            which the two differ does not count as foreign.
     """
     classes, labels, patients = tail.metadata.classes, calibration.labels, calibration.patients
     check_rules(rules, classes, np.array(classes)[labels], patients)
@@ -63,7 +67,10 @@ def adapt_tail(
     represent, measure = measurer(tail.represent, trunk), measurer(tail.measure, trunk)
 
     if train is not None:
-        seen = measurer(tail.represent, tolerant(trunk)) if rules.tolerant_rejection else represent
+        familiar = _in_turns(trunk, twin) if twin else trunk
+        seen = measurer(
+            tail.represent, _tolerant(familiar) if rules.tolerant_rejection else familiar
+        )
         tail.mahalanobis.adapt(seen(train, "Rejection")["vector"], train.labels)
     tail.temperature.adapt(represent(validation, "Temperature")["logits"], validation.labels)
 
@@ -119,7 +126,12 @@ def measurer(step: Callable[[Any], Any], trunk: Trunk) -> Callable[[Examples, st
     return measure
 
 
-def tolerant(trunk: Trunk) -> Trunk:
+def _in_turns(*trunks: Trunk) -> Trunk:
+    turns = cycle(trunks)
+    return lambda scans: next(turns)(scans)
+
+
+def _tolerant(trunk: Trunk) -> Trunk:
     """The trunk, shown each scan after a harmless change."""
     rng = np.random.default_rng(0)
     return lambda scans: trunk(

@@ -157,7 +157,9 @@ RECIPES: Mapping[str, Mapping[str, object]] = {
         "mc_samples": 20,
     },
     "compact": {
+        "backbone": "resnet18",
         "augmentation": "scanners",
+        "epochs": 20,
         "batch_size": 16,
         "learning_rate": 1e-3,
         "backbone_learning_rate": 3e-4,
@@ -166,6 +168,7 @@ RECIPES: Mapping[str, Mapping[str, object]] = {
         "schedule": "cosine",
         "monitor": "last",
         "patience": None,
+        "reject_on": ("layer2.1.relu", "mid_features"),
         "precision": "int8",
     },
     "baseline": {

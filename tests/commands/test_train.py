@@ -104,3 +104,6 @@ def test_the_compact_recipe_ends_in_an_int8_run(clinic, tmp_path):
     sizes = [(outcome.path / f"model.{kind}").stat().st_size for kind in ("onnx", "keras")]
     assert sizes[0] < sizes[1] / 3
     assert "of validation scans have the same label" in outcome.summary()
+    int8, exact = (octkeras.load(outcome.path / f"model.{kind}") for kind in ("onnx", "keras"))
+    ratios = exact.predict(clinic)["ood_score"] / int8.predict(clinic)["ood_score"]
+    assert ratios.median() == pytest.approx(1, abs=0.15)
