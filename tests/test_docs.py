@@ -15,7 +15,7 @@ from octkeras.cli.arguments import parser
 from octkeras.runs.settings import RECIPES
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "saved_models/README.md"]
 
 
 # deploy/test_client.py runs the one in deployment.md.
