@@ -41,18 +41,20 @@ def rescan_held_out(data: str, settings: octkeras.Settings, folder: Path) -> Pat
 
 
 def main(model: str, data: str, test: str) -> None:
+    if (run := resolve(model).run) is None:
+        raise octkeras.OctkerasError(f"{model} does not know its split. Give its run folder.")
     print("| Model | Right | Label in the set | Rejected | Trusted | Right when trusted |")
     print("|---|--:|--:|--:|--:|--:|")
 
-    def show(name: str, run: str | Path) -> None:
-        found = experiments.trial(octkeras.load(run), test, rescan)
+    def show(name: str, which: str | Path) -> None:
+        found = experiments.trial(octkeras.load(which), test, rescan)
         shares = map(found.share, (found.right, found.covered, found.rejected, found.trusted))
         cells = (name, *shares, found.share(found.right, among=found.trusted))
         print(f"| {' | '.join(cells)} |", flush=True)
 
     show("As it is", model)
     with tempfile.TemporaryDirectory() as scratch:
-        clinic = rescan_held_out(data, resolve(model).run.settings, Path(scratch))
+        clinic = rescan_held_out(data, run.settings, Path(scratch))
         for name, refit in (("`calibrate`", False), ("With `--refit-rejection`", True)):
             out = Path(scratch, f"run-{refit}")
             show(name, octkeras.calibrate(model, clinic, out, refit_rejection=refit).path)
@@ -63,4 +65,4 @@ if __name__ == "__main__":
     parser.add_argument("model", metavar="RUN")
     parser.add_argument("data", metavar="DATA")
     parser.add_argument("test", metavar="TEST")
-    main(**vars(parser.parse_args()))
+    experiments.run_script(main, parser)

@@ -74,4 +74,4 @@ if __name__ == "__main__":
     parser.add_argument("data", metavar="DATA", help="labelled images of unseen patients")
     parser.add_argument("--foreign", metavar="FOLDER", help="images that are not OCT")
     parser.add_argument("--other-scanner", metavar="DATA", help="labelled images from another")
-    main(**vars(parser.parse_args()))
+    experiments.run_script(main, parser)

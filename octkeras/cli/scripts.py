@@ -23,12 +23,13 @@ def script_parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def run_script(main: Callable[..., None], parser: argparse.ArgumentParser) -> None:
-    """Call `main` with the arguments by name, and `--set` as the dict `changes`. Then exit."""
+    """Call `main` with the arguments by name, and any `--set` as the dict `changes`. Then exit."""
     options = vars(parser.parse_args())
-    changes = dict(options.pop("set") or ())
+    if takes_settings := "set" in options:
+        options["changes"] = dict(options.pop("set") or ())
 
     def work() -> int:
-        main(**options, changes=changes)
+        main(**options)
         return DONE
 
-    sys.exit(guarded(work, parser.prog, resumes=True))
+    sys.exit(guarded(work, parser.prog, resumes=takes_settings))

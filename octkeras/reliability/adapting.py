@@ -68,10 +68,9 @@ def adapt_tail(
 
     if train is not None:
         familiar = _in_turns(trunk, twin) if twin else trunk
-        seen = measurer(
-            tail.represent, _tolerant(familiar) if rules.tolerant_rejection else familiar
-        )
-        tail.mahalanobis.adapt(seen(train, "Rejection")["vector"], train.labels)
+        familiar = _tolerant(familiar) if rules.tolerant_rejection else familiar
+        vectors = measurer(tail.represent, familiar)(train, "Rejection")["vector"]
+        tail.mahalanobis.adapt(vectors, train.labels)
     tail.temperature.adapt(represent(validation, "Temperature")["logits"], validation.labels)
 
     measures = measure(calibration, "Thresholds")
@@ -134,9 +133,7 @@ def _in_turns(*trunks: Trunk) -> Trunk:
 def _tolerant(trunk: Trunk) -> Trunk:
     """The trunk, shown each scan after a harmless change."""
     rng = np.random.default_rng(0)
-    return lambda scans: trunk(
-        np.stack([harmless_change(x[..., 0], rng) for x in scans])[..., None]
-    )
+    return lambda scans: trunk(np.stack([harmless_change(scan, rng) for scan in scans]))
 
 
 def _check_apart(**groups: Examples | None) -> None:
