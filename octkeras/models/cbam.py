@@ -27,7 +27,7 @@ class CBAM(layers.Layer):
         hidden = max(channels // self.reduction, 1)
         common = {"use_bias": False, "dtype": self.dtype_policy}
         self.squeeze = layers.Dense(hidden, activation="relu", name="squeeze", **common)
-        # Attention starts level. From a random start its sigmoids saturate, and then never learn.
+        # Attention starts level. From a random start, large activations saturate its sigmoids.
         common["kernel_initializer"] = "zeros"
         self.excite = layers.Dense(channels, name="excite", **common)
         self.locate = layers.Conv2D(1, self.kernel_size, padding="same", name="locate", **common)
