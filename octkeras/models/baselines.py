@@ -33,6 +33,8 @@ def build_baseline(
             timm's `model.safetensors` for the first two, and Keras's `notop.h5` for the others.
     """
     if backbone.startswith("vit:"):
+        if weights not in ("pretrained", None):
+            raise OctkerasError(f"A ViT takes no weights={weights}. Give its folder as vit:FOLDER.")
         return build_vit(
             backbone.removeprefix("vit:"), classes, pretrained=bool(weights), size=size
         )

@@ -21,3 +21,8 @@ def test_each_backbone_gets_the_scaling_that_its_weights_were_trained_with(backb
     assert not any(isinstance(layer, keras.layers.Rescaling) for layer in model.layers)
     assert model.get_layer("mid_features").output.shape[1:3] == (14, 14)
     assert model.output.shape == (None, 4)
+
+
+def test_a_vit_does_not_ignore_a_weights_file():
+    with pytest.raises(octkeras.OctkerasError, match="vit:FOLDER"):
+        octkeras.build_baseline("vit:any/name", weights="mine.safetensors")
