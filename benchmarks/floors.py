@@ -1,7 +1,7 @@
 """The least that a pass over scans can cost: decoding, resizing and ONNX Runtime, unchecked."""
 
 import io
-import os
+import sys
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,11 +17,12 @@ from benchmarks.inputs import Scans
 from benchmarks.measuring import Job, Work
 from octkeras.contract import INPUT, Metadata
 from octkeras.data.prepare import prepare
+from octkeras.data.threads import thread_count
 
 if TYPE_CHECKING:
     import onnxruntime
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = thread_count(most=sys.maxsize)
 
 
 def decode(content: bytes) -> Sequence[np.ndarray]:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import octkeras
 from octkeras import experiments
-from octkeras.runs.folder import HASHES, KERAS, ONNX, Run, is_run, write_settings
+from octkeras.runs.finished import made_before
+from octkeras.runs.folder import HASHES, KERAS, ONNX, write_settings
 from octkeras.runs.staging import staged
 
 # The test patients are another folder. 99% coverage would rest on the one hardest calibration scan.
@@ -43,10 +44,8 @@ CARD = "README.md"
 
 def main(data: str, out: Path, changes: dict[str, str], name: str, into: Path) -> None:
     settings, run, target = MODELS[name].replace(**changes), out / name, into / name
-    if not is_run(run):
+    if not made_before(run, data, settings):
         print(octkeras.train(data, run, **asdict(settings)).summary())
-    if Run.open(run).settings != settings:
-        raise octkeras.OctkerasError(f"{run} was made with other settings. Choose another --out.")
     with staged(target, overwrite=True) as folder:
         for file in (run / ONNX, run / KERAS, run / HASHES, *target.glob(CARD)):
             shutil.copy(file, folder)

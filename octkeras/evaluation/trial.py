@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -35,9 +36,13 @@ class Trial:
     trusted: np.ndarray
     rejected: np.ndarray
 
+    @cached_property
+    def _bootstrap(self) -> PatientBootstrap:
+        return PatientBootstrap(self.patients)
+
     def share(self, hits: np.ndarray, among: np.ndarray | None = None) -> str:
         """As "471 of 489, 96.3% (94.1 to 97.9)", with a 95% interval over patients."""
-        found = PatientBootstrap(self.patients).share(hits, among)
+        found = self._bootstrap.share(hits, among)
         if not found.total:
             return UNDEFINED
         interval = f"{100 * found.low:.1f} to {100 * found.high:.1f}"

@@ -33,16 +33,21 @@ def save_verdict(model: keras.Model, path: Path, *, half: bool = False) -> None:
         def copy(name: str, item: h5py.HLObject) -> None:
             if isinstance(item, h5py.Group):
                 h5.create_group(name)
-            elif item.ndim > 1 and item.dtype == np.float32 and (_halved(x := item[()]) == x).all():
-                h5[name] = _halved(x)
             else:
-                h5[name] = item[()]
+                h5[name] = _narrowest(item[()])
             h5[name].attrs.update(item.attrs)
 
         wide.visititems(copy)
     with ZipFile(path, "w") as archive:
         for name, content in (members | {_WEIGHTS: out.getvalue()}).items():
             archive.writestr(name, content)
+
+
+def _narrowest(array: np.ndarray) -> np.ndarray:
+    if np.ndim(array) < 2 or array.dtype != np.float32:
+        return array
+    half = _halved(array)
+    return half if (half == array).all() else array
 
 
 def _halved(array: np.ndarray) -> np.ndarray:

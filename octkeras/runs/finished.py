@@ -20,6 +20,17 @@ def finished(
     Raises:
         OctkerasError: If that run had other settings or other files, or no test patients.
     """
+    if (run := made_before(folder, data, settings)) is None:
+        return None
+    if not (path := run.file("metrics.json")):
+        raise OctkerasError(f"{folder} has no test patients to report on. Raise test_share.")
+    return json.loads(path.read_bytes())
+
+
+def made_before(
+    folder: str | os.PathLike[str], data: str | os.PathLike[str], settings: Settings
+) -> Run | None:
+    """The run in `folder`, if there is one. One of other settings or other files is refused."""
     if not is_run(Path(folder)):
         return None
     run = Run.open(folder)
@@ -32,6 +43,4 @@ def finished(
         raise OctkerasError(
             f"{folder} was made with other choices of {', '.join(changed)}. Choose another --out."
         )
-    if not (path := run.file("metrics.json")):
-        raise OctkerasError(f"{folder} has no test patients to report on. Raise test_share.")
-    return json.loads(path.read_bytes())
+    return run
