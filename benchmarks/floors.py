@@ -47,7 +47,7 @@ def prepared(path: str, metadata: Metadata) -> np.ndarray:
     return np.stack([prepare(frame, metadata.size, metadata.enhancement) for frame in read(path)])
 
 
-def open_session(model: Path | bytes, threads: int = CORES) -> "onnxruntime.InferenceSession":
+def open_session(model: Path | bytes, threads: int = CORES) -> onnxruntime.InferenceSession:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -98,6 +98,6 @@ def _one_session(onnx: Path, metadata: Metadata, paths: Sequence[str]) -> Work:
     return run
 
 
-def _run(session: "onnxruntime.InferenceSession", scans: np.ndarray) -> None:
+def _run(session: onnxruntime.InferenceSession, scans: np.ndarray) -> None:
     for scan in scans:
         session.run(None, {INPUT: scan[None]})

@@ -51,7 +51,7 @@ class Scans:
         """What to give a command that needs no labels."""
         return next(iter(self.files)) if len(self.files) == 1 else str(self.folder)
 
-    def only(self, paths: Sequence[str]) -> "Scans":
+    def only(self, paths: Sequence[str]) -> Scans:
         return replace(self, files={path: self.files[path] for path in paths})
 
 
@@ -117,7 +117,7 @@ class Inputs:
         return Scans("DICOM volume", folder, manifest, files)
 
     @cached_property
-    def _real(self) -> "pd.DataFrame":
+    def _real(self) -> pd.DataFrame:
         """The real scans in the seed's order, with the classes taking turns."""
         from octkeras.data.listing import list_dataset
 

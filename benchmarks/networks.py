@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import keras
 
 
-def network_of(path: Path) -> "keras.Model":
+def network_of(path: Path) -> keras.Model:
     """A verdict's network alone, from scans to logits."""
     import_tensorflow()
     from octkeras.reliability.verdict import classifier_of, load_verdict
@@ -22,11 +22,11 @@ def network_of(path: Path) -> "keras.Model":
     return classifier_of(load_verdict(path))
 
 
-def untrained_davisnet() -> "keras.Model":
+def untrained_davisnet() -> keras.Model:
     return octkeras.build_davisnet(weights=None)
 
 
-def keras_export(build: Callable[[], "keras.Model"], out: Path) -> Work:
+def keras_export(build: Callable[[], keras.Model], out: Path) -> Work:
     """Keras's own ONNX export. Building or loading the network is part of the work."""
     import_tensorflow()
 
@@ -38,7 +38,7 @@ def keras_export(build: Callable[[], "keras.Model"], out: Path) -> Work:
     return work
 
 
-def converter_export(build: Callable[[], "keras.Model"], out: Path) -> Work:
+def converter_export(build: Callable[[], keras.Model], out: Path) -> Work:
     """The same by this package's converter, which needs far less memory."""
     import_tensorflow()
     import keras

@@ -116,7 +116,7 @@ class Metadata:
         return json.dumps(asdict(self), allow_nan=False)
 
     @classmethod
-    def from_json(cls, text: str, source: object = "This model") -> "Metadata":
+    def from_json(cls, text: str, source: object = "This model") -> Metadata:
         fields = json.loads(text, object_hook=_with_tuples)
         check_format(fields["format_version"], source)
         if fields["calibration"] is not None:

@@ -45,7 +45,7 @@ def _by_hand(path: Path, samples: int, scan: np.ndarray) -> Work:
 
         classes_ = np.arange(classes)
 
-        def fit(self, *_: object) -> "Given":
+        def fit(self, *_: object) -> Given:
             return self
 
         def __sklearn_is_fitted__(self) -> bool:

@@ -20,7 +20,7 @@ _ROAD_NOISE = 0.01 * 255
 _NEIGHBOURS = np.array([[1, 2, 1], [2, 0, 2], [1, 2, 1]], np.float32) / 12
 _BATCH = 16
 
-Classifier = Callable[[np.ndarray], np.ndarray]
+type Classifier = Callable[[np.ndarray], np.ndarray]
 
 
 def localisation_score(maps: np.ndarray) -> np.ndarray:

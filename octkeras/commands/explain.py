@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from octkeras.attribution.overlays import overlay, png_bytes
 from octkeras.commands.outcome import Outcome
 from octkeras.contract import OctkerasError
 from octkeras.data.scans import ScanError, Source, find_sources
-from octkeras.data.threads import batched, map_ahead, thread_count
+from octkeras.data.threads import map_ahead, thread_count
 from octkeras.data.writing import atomic_path, write_rows
 from octkeras.deploy.predictor import BATCH, Predictor, Sources, Verdict, open_files
 from octkeras.deploy.rows import Row
@@ -22,7 +23,7 @@ from octkeras.runs.folder import refuse_other_table, refuse_run_file
 from octkeras.runs.resolving import resolve
 
 GALLERY_SCANS = 40
-Named = list[tuple[str, Picture]]
+type Named = list[tuple[str, Picture]]
 
 
 def explain(
@@ -55,7 +56,7 @@ def explain(
     rows, galleries, errors, embeddings = list[Row](), list[Gallery](), [], []
 
     verdicts = tqdm(predictor.verdicts(sources), unit=" scans", leave=False, disable=None)
-    for batch in batched(verdicts, BATCH):
+    for batch in batched(verdicts, BATCH, strict=False):
         labelled = [verdict for verdict in batch if verdict.row["label"] is not None]
         drawn = _draw(labelled, predictor, explainer, methods, layers, internals)
         unsaved: dict[str, Picture] = {}

@@ -65,7 +65,7 @@ def agreement_line(agreement: float | None) -> list[str]:
 
 
 def wide_sets(
-    prospects: "Prospects", metadata: Metadata, table: "pd.DataFrame", run: object
+    prospects: Prospects, metadata: Metadata, table: pd.DataFrame, run: object
 ) -> list[str]:
     """Say so if the coverage leaves under half as many scans trusted as a lower one would.
 

@@ -12,7 +12,7 @@ from octkeras.data.loading import Identity, identify, progress
 from octkeras.data.scans import ScanError
 from octkeras.data.streaming import VolumeLabelError
 
-FaultKind = Literal[
+type FaultKind = Literal[
     "patient_in_two_splits", "scan_in_two_splits", "scan_under_two_labels", "unreadable", "volume"
 ]
 
@@ -95,7 +95,10 @@ class Audit:
             )
             rows.append([count.split, *cells])
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        return ["  ".join([name.ljust(first), *map(str.rjust, row, widths)]) for name, *row in rows]
+        return [
+            "  ".join([name.ljust(first), *map(str.rjust, row, widths, strict=False)])
+            for name, *row in rows
+        ]
 
     def _remarks(self) -> list[str]:
         lines = []
@@ -154,7 +157,7 @@ def audit_table(listed: pd.DataFrame, name: str) -> Audit:
 
 def _members(table: pd.DataFrame) -> list[Member]:
     columns = (table[name].tolist() for name in ("path", "frame", "label", "patient", "split"))
-    return list(map(Member, *columns))
+    return list(map(Member, *columns, strict=False))
 
 
 def _counts(table: pd.DataFrame) -> tuple[Count, ...]:

@@ -49,8 +49,8 @@ def copy_groups(hashes: Sequence[str], fingerprints: Sequence[bytes]) -> np.ndar
     if not len(hashes):
         return np.zeros(0, int)
     _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-    words = np.frombuffer(b"".join(fingerprints[row] for row in firsts), np.uint64)
-    words = words.reshape(len(firsts), -1)
+    joined = b"".join(fingerprints[row] for row in firsts)
+    words = np.frombuffer(joined, np.uint64).reshape(len(firsts), -1)
     shapes, planes = words[:, 0], words[:, 1:].reshape(len(firsts), 2, -1)
     textured = np.flatnonzero(_count(planes) >= _MIN_TEXTURE)
     links = [np.column_stack([np.arange(len(hashes)), firsts[inverse]])]  # identical scans

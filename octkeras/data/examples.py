@@ -35,7 +35,7 @@ class Examples:
         patients: ArrayLike,
         classes: Sequence[str],
         rows: ArrayLike | None = None,
-    ) -> "Examples":
+    ) -> Examples:
         """Examples from class names. `classes` is in the order of the model's logits."""
         if pixels.dtype != np.uint8 or pixels.ndim != 4 or pixels.shape[-1] != 1:
             raise OctkerasError(
@@ -55,19 +55,19 @@ class Examples:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, which: np.ndarray) -> "Examples":
+    def take(self, which: np.ndarray) -> Examples:
         return replace(
             self, rows=self.rows[which], labels=self.labels[which], patients=self.patients[which]
         )
 
-    def sample(self, most: int, seed: int = 0) -> "Examples":
+    def sample(self, most: int, seed: int = 0) -> Examples:
         return self.take(np.sort(np.random.default_rng(seed).permutation(len(self))[:most]))
 
-    def one_per_patient(self, seed: int = 0) -> "Examples":
+    def one_per_patient(self, seed: int = 0) -> Examples:
         order = np.random.default_rng(seed).permutation(len(self))
         return self.take(order[np.unique(self.patients[order], return_index=True)[1]])
 
-    def with_minority_doubled(self) -> "Examples":
+    def with_minority_doubled(self) -> Examples:
         """The rarest class twice, unless that would make it the commonest."""
         counts = self.counts()
         extra = (self.labels == counts.argmin()) & (2 * counts.min() <= counts.max())

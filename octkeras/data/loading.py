@@ -46,7 +46,7 @@ class Identity:
     patient: str
 
     @classmethod
-    def of(cls, scan: Scan) -> "Identity":
+    def of(cls, scan: Scan) -> Identity:
         return cls(pixel_hash(scan.pixels), fingerprint(scan.pixels), scan.patient or "")
 
 

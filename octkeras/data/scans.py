@@ -61,7 +61,7 @@ class ScanError(OctkerasError):
         return f"{self.path}: {self.cause}"
 
 
-Source = str | os.PathLike[str] | np.ndarray | Upload
+type Source = str | os.PathLike[str] | np.ndarray | Upload
 
 
 def find_sources(sources: Source | Iterable[Source]) -> Iterator[Source]:
@@ -87,7 +87,7 @@ def is_small(source: Source) -> bool:
         return len(source.content) <= _SMALL_BYTES
     try:
         return isinstance(source, str | os.PathLike) and Path(source).stat().st_size <= _SMALL_BYTES
-    except (OSError, ValueError):  # reading it will tell what is wrong
+    except OSError, ValueError:  # reading it will tell what is wrong
         return False
 
 

@@ -12,7 +12,7 @@ from octkeras.data.entries import SPLITS
 
 __all__ = ["Split", "assign_patients", "folds", "split_dataset", "with_patients"]
 
-SplitBy = Literal["patient", "image"]
+type SplitBy = Literal["patient", "image"]
 
 MIN_VALIDATION_SCANS = 10
 """A given validation split with fewer scans a class than this may be drawn anew."""

@@ -4,14 +4,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import pandas as pd
 
 from octkeras.data.scans import OpenSource, Scan, ScanError, open_source
 from octkeras.data.threads import map_ahead, thread_count
-
-T = TypeVar("T")
 
 _TASK_ROWS = 16
 _TASK_FRAMES = 128  # a task grows to this rather than leave a volume to be opened again
@@ -27,7 +25,7 @@ class _Row(NamedTuple):
     whole_file: bool
 
 
-def map_scans(table: pd.DataFrame, work: Callable[[Scan], T]) -> Iterator[T | ScanError]:
+def map_scans[T](table: pd.DataFrame, work: Callable[[Scan], T]) -> Iterator[T | ScanError]:
     """Yield `work` of each row's scan, done by the thread that decoded it, or the row's error."""
     for results in map_ahead(partial(_run, work=work), _tasks(table), thread_count()):
         yield from results
@@ -45,7 +43,7 @@ def _tasks(table: pd.DataFrame) -> Iterator[list[_Row]]:
         yield task
 
 
-def _run(task: list[_Row], work: Callable[[Scan], T]) -> list[T | ScanError]:
+def _run[T](task: list[_Row], work: Callable[[Scan], T]) -> list[T | ScanError]:
     results: list[T | ScanError] = []
     for path, group in groupby(task, attrgetter("path")):
         rows = list(group)
@@ -57,7 +55,7 @@ def _run(task: list[_Row], work: Callable[[Scan], T]) -> list[T | ScanError]:
     return results
 
 
-def _read(source: OpenSource, row: _Row, work: Callable[[Scan], T]) -> T | ScanError:
+def _read[T](source: OpenSource, row: _Row, work: Callable[[Scan], T]) -> T | ScanError:
     if row.whole_file and len(source.frames) > 1:
         return VolumeLabelError(
             source.path,

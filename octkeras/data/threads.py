@@ -5,10 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def thread_count(most: int = 8) -> int:
@@ -17,13 +13,7 @@ def thread_count(most: int = 8) -> int:
     return min(cores or 1, most)
 
 
-def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    """`itertools.batched`, which Python 3.11 lacks."""
-    rest = iter(items)
-    return iter(lambda: list(islice(rest, size)), [])
-
-
-def map_ahead(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+def map_ahead[T, R](work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
     """`map`, with up to two items a thread begun ahead. A lone item starts no thread."""
     items = iter(items)
     if len(first := list(islice(items, 2))) < 2:

@@ -51,12 +51,9 @@ def write_rows(path: str | os.PathLike[str], rows: Iterable[Row], columns: Seque
 def write_csv(stream: TextIO, rows: Iterable[Row], columns: Sequence[str]) -> None:
     """Stream rows as CSV to an open text stream, such as standard output."""
     writer = csv.writer(stream, lineterminator="\n")
-    # Before Python 3.13, a carriage return is quoted only if it is in the line terminator.
-    quoting = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_ALL)
     writer.writerow(map(_escape, columns))
     for row in rows:
-        cells = [_escape(_plain(row.get(column))) for column in columns]
-        (quoting if any("\r" in cell for cell in cells) else writer).writerow(cells)
+        writer.writerow(_escape(_plain(row.get(column))) for column in columns)
 
 
 def read_rows(path: str | os.PathLike[str]) -> list[dict[str, str]]:

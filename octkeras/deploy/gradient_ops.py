@@ -7,7 +7,7 @@ import numpy as np
 from onnx import TensorProto
 from tf2onnx.utils import make_name
 
-Op = Callable[..., str]
+type Op = Callable[..., str]
 """`op("Mul", a, b)` adds a node, and gives its output's name. An input may be a number."""
 
 # Each takes TensorFlow's two inputs in order, and gives the two factors of the gradient.

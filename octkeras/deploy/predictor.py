@@ -1,9 +1,9 @@
 """Verdicts for files, folders and arrays. With an ONNX model, TensorFlow is never imported."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import batched, chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,7 +12,7 @@ import numpy as np
 from octkeras.contract import METADATA_KEY, Metadata, OctkerasError
 from octkeras.data.prepare import prepare
 from octkeras.data.scans import Scan, ScanError, Source, find_sources, is_small, read_scans
-from octkeras.data.threads import batched, map_ahead, thread_count
+from octkeras.data.threads import map_ahead, thread_count
 from octkeras.data.volumes import VOLUME_COLUMNS, by_volume
 from octkeras.deploy.rows import Row, columns, error_row, verdict_row
 from octkeras.deploy.sessions import Graph, OnnxGraph, Outputs
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 BATCH = 8
 _JUDGES = 2  # one batch keeps the cores busy while another is prepared, or put into rows
-Sources = Source | Iterable[Source]
+type Sources = Source | Iterable[Source]
 By = Literal["scan", "volume"]
 
 
@@ -47,9 +47,9 @@ class Predictor:
     metadata: Metadata
     graph: Graph
 
-    def predict(self, sources: Sources, *, by: By = "scan") -> "pd.DataFrame":
+    def predict(self, sources: Sources, *, by: By = "scan") -> "pd.DataFrame":  # noqa: UP037
         """A table with a row for each B-scan, or for each volume. Bad files give `error` rows."""
-        import pandas as pd
+        import pandas as pd  # slow, so late; `inspect.signature` then needs the quotes above
 
         return pd.DataFrame(self.rows(sources, by=by), columns=self.columns(by))
 
@@ -66,7 +66,7 @@ class Predictor:
     def verdicts(self, sources: Sources) -> Iterator[Verdict]:
         """Each row with its scan and every output, the heatmap among them."""
         scans = chain.from_iterable(map_ahead(_begin, find_sources(sources), thread_count()))
-        for verdicts in map_ahead(self._judge, batched(scans, BATCH), _JUDGES):
+        for verdicts in map_ahead(self._judge, batched(scans, BATCH, strict=False), _JUDGES):
             yield from verdicts
 
     def run(self, batches: Iterable[np.ndarray]) -> Outputs:
@@ -78,7 +78,7 @@ class Predictor:
         """A scan `[height, width]` of any size, as the graph takes it."""
         return prepare(pixels, self.metadata.size, self.metadata.enhancement)
 
-    def _judge(self, batch: list[Scan | tuple[ScanError, int]]) -> list[Verdict]:
+    def _judge(self, batch: Sequence[Scan | tuple[ScanError, int]]) -> list[Verdict]:
         scans = [self.prepare(item.pixels) for item in batch if isinstance(item, Scan)]
         outputs = self.graph(np.stack(scans)) if scans else {}
         each = (dict(zip(outputs, xs, strict=True)) for xs in zip(*outputs.values(), strict=True))

@@ -13,8 +13,8 @@ import onnxruntime
 from octkeras.contract import INPUT
 from octkeras.data.threads import map_ahead, thread_count
 
-Outputs = dict[str, np.ndarray]
-Graph = Callable[[np.ndarray], Outputs]
+type Outputs = dict[str, np.ndarray]
+type Graph = Callable[[np.ndarray], Outputs]
 """From uint8 scans `[batch, height, width, 1]` to named outputs."""
 
 MAX_THREADS = 16

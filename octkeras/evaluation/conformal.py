@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from octkeras.evaluation.bootstrap import PatientBootstrap, Share, ratio
+from octkeras.evaluation.bootstrap import PatientBootstrap, Share
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def coverage(
         by_patient=bootstrap.share(covered, among, per_patient=True),
         ambiguous=bootstrap.share(sizes > 1, among),
         empty=int(np.sum(sizes[among] == 0)),
-        mean_size=float(ratio(sizes[among].sum(), among.sum())),
+        mean_size=float(sizes[among].mean() if among.any() else np.nan),
     )
 
 

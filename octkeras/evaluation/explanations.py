@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import shap
     import xgboost
 
-Maps = dict[str, np.ndarray]
+type Maps = dict[str, np.ndarray]
 NAMES = {"grad-cam": "Grad-CAM", "grad-cam++": "Grad-CAM++", "score-cam": "Score-CAM"}
 
 
@@ -30,14 +30,14 @@ class Explainer:
         self.booster_path = files.run.file(BOOSTER) if files.run else None
 
     @cached_property
-    def _verdict(self) -> "keras.Model":
+    def _verdict(self) -> keras.Model:
         path = self.files.require_keras("Any explanation but Grad-CAM at `features`")
         from octkeras.reliability.verdict import load_verdict
 
         return load_verdict(path)
 
     @cached_property
-    def network(self) -> "keras.Model":
+    def network(self) -> keras.Model:
         verdict = self._verdict
         from octkeras.reliability.verdict import classifier_of
 
@@ -52,7 +52,7 @@ class Explainer:
         return trunk.output_names[0], tail.head.output_names[-1]  # in the order of their keys
 
     @cached_property
-    def _booster(self) -> "xgboost.Booster":
+    def _booster(self) -> xgboost.Booster:
         import xgboost
 
         return xgboost.Booster(model_file=self.booster_path)
@@ -95,7 +95,7 @@ class Explainer:
     def softmax_logits(self, embeddings: np.ndarray) -> np.ndarray:
         return np.asarray(self.network.get_layer("logits")(embeddings))
 
-    def shap(self, embeddings: np.ndarray) -> "shap.Explanation":
+    def shap(self, embeddings: np.ndarray) -> shap.Explanation:
         from octkeras.attribution.shapley import shap_values
 
         return shap_values(self._booster, embeddings)

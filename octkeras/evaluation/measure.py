@@ -18,7 +18,7 @@ from octkeras.evaluation.comparison import mcnemar
 from octkeras.evaluation.evidence import Evidence
 from octkeras.evaluation.signals import by_correctness, correlation, distribution
 
-Metrics = dict[str, Any]
+type Metrics = dict[str, Any]
 
 UNCERTAINTIES = ("entropy", "mutual_information", "variation_ratio", "mc_std", "confidence")
 

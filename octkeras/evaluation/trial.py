@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import batched
 
 import numpy as np
 
@@ -11,12 +12,11 @@ from octkeras.contract import Decision
 from octkeras.data.listing import list_dataset
 from octkeras.data.scans import ScanError
 from octkeras.data.streaming import map_scans
-from octkeras.data.threads import batched
 from octkeras.deploy.predictor import BATCH, Predictor
 from octkeras.evaluation.bootstrap import PatientBootstrap
 from octkeras.evaluation.wording import UNDEFINED, percent
 
-Change = Callable[[np.ndarray], np.ndarray]
+type Change = Callable[[np.ndarray], np.ndarray]
 """From one uint8 scan `[height, width]`, at its own size, to another."""
 
 
@@ -61,7 +61,7 @@ def trial(
                 raise scan
             yield scan
 
-    outputs = predictor.run(map(np.stack, batched(scans(), BATCH)))
+    outputs = predictor.run(map(np.stack, batched(scans(), BATCH, strict=False)))
     labels = table["label"].to_numpy(str)
     truth = labels[:, None] == np.array(predictor.metadata.classes)
     return Trial(

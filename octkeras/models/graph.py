@@ -10,7 +10,7 @@ from keras.activations import softmax
 from octkeras.contract import OctkerasError
 from octkeras.models.cbam import CBAM
 
-Call = Callable[..., Any]
+type Call = Callable[..., Any]
 """`call(layer, *args, **kwargs)` stands in for `layer(*args, **kwargs)`."""
 
 

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 
 from octkeras.contract import OctkerasError
 
-Weights = str | os.PathLike[str] | None
+type Weights = str | os.PathLike[str] | None
 """`"pretrained"` to download, a path to a local file, or None for a random start."""
 
 _BATCH_NORM = {

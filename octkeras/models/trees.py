@@ -1,7 +1,7 @@
 """XGBoost's trees as a Keras layer, so that saved and exported models hold the real head."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 import numpy as np
@@ -9,8 +9,7 @@ from keras import ops
 
 from octkeras.contract import OctkerasError
 
-if TYPE_CHECKING:
-    import xgboost
+_PROBES = 256
 
 
 @keras.saving.register_keras_serializable("octkeras")
@@ -35,8 +34,11 @@ class TreeEnsemble(keras.layers.Layer):
         self.built = True
 
     @classmethod
-    def from_booster(cls, booster: "xgboost.Booster", **kwargs: Any) -> "TreeEnsemble":
-        """Copy a `multi:softprob` booster, less any trees past its best iteration."""
+    def from_booster(cls, booster: Any, **kwargs: Any) -> TreeEnsemble:
+        """Copy a `multi:softprob` `xgboost.Booster`, less any trees past its best iteration.
+
+        The copy is compared with XGBoost's own margins, and refused if it differs.
+        """
         if (best := booster.attr("best_iteration")) is not None:
             booster = booster[: int(best) + 1]
         learner = json.loads(booster.save_raw("json"))["learner"]
@@ -51,6 +53,7 @@ class TreeEnsemble(keras.layers.Layer):
         layer = cls(classes, len(roots) // classes, len(nodes), depth, **kwargs)
         intercept = np.broadcast_to(json.loads(parameters["base_score"]), classes)
         layer.set_weights([np.array(roots), *np.array(nodes).T, intercept])
+        _check_margins(layer, booster)
         return layer
 
     def call(self, embedding: Any) -> Any:
@@ -80,13 +83,32 @@ def _refuse_other_kinds(learner: dict[str, Any]) -> None:
         raise OctkerasError(
             f"The booster's objective must be multi:softprob, for two classes too, not {objective}."
         )
-    if booster["name"] != "gbtree":
-        raise OctkerasError(f"The booster must be a gbtree, not a {booster['name']}.")
+    # From XGBoost 3.5, a dart is stored as a gbtree with a weight for each tree.
+    kind = "dart" if booster.get("model", {}).get("weight_drop") else booster["name"]
+    if kind != "gbtree":
+        raise OctkerasError(f"The booster must be a gbtree, not a {kind}.")
     for tree in booster["model"]["trees"]:
         if int(tree["tree_param"]["size_leaf_vector"]) > 1:
             raise OctkerasError("The booster's multi_strategy must be one_output_per_tree.")
         if any(tree["split_type"]):
             raise OctkerasError("The booster splits on categories. Give it numbers alone.")
+
+
+def _check_margins(layer: TreeEnsemble, booster: Any) -> None:
+    """Compare the two on inputs that lie on and just under the trees' own thresholds."""
+    rng = np.random.default_rng(0)
+    features, thresholds = layer.feature.numpy(), layer.threshold.numpy()
+    probes = np.zeros((_PROBES, booster.num_features()), np.float32)
+    for feature in np.unique(features[splits := np.isfinite(thresholds)]):
+        own = thresholds[splits & (features == feature)]
+        probes[:, feature] = rng.choice([*own, *np.nextafter(own, -np.inf)], _PROBES)
+    margins = booster.inplace_predict(probes, predict_type="margin", validate_features=False)
+    if not np.allclose(found := np.asarray(layer(probes)), margins, rtol=1e-4, atol=1e-4):
+        raise OctkerasError(
+            f"The converted trees differ from XGBoost's margins by "
+            f"{np.abs(found - margins).max():.2g}, so this kind of booster cannot be deployed. "
+            "Fit a plain gbtree."
+        )
 
 
 def _flatten(tree: dict[str, Any], nodes: list[tuple[float, ...]]) -> int:

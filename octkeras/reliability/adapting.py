@@ -21,9 +21,9 @@ from octkeras.reliability.risk import Outcomes, certify
 from octkeras.reliability.tail import Tail
 from octkeras.runs.settings import Rules
 
-Trunk = Callable[[np.ndarray], Mapping[str, Any]]
+type Trunk = Callable[[np.ndarray], Mapping[str, Any]]
 """From uint8 scans to the trunk's outputs, in Keras or in ONNX Runtime."""
-Measures = dict[str, np.ndarray]
+type Measures = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,7 +34,7 @@ class GradCAM(keras.layers.Layer):
         return super().get_config() | {"head": keras.saving.serialize_keras_object(self.head)}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "GradCAM":
+    def from_config(cls, config: dict[str, Any]) -> GradCAM:
         return cls(**config | {"head": keras.saving.deserialize_keras_object(config["head"])})
 
 

@@ -57,7 +57,7 @@ class MCDropout(layers.Layer):
         return super().get_config() | {"model": model, "samples": self.samples, "seed": self.seed}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "MCDropout":
+    def from_config(cls, config: dict[str, Any]) -> MCDropout:
         return cls(**config | {"model": keras.saving.deserialize_keras_object(config["model"])})
 
 

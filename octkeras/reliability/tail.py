@@ -103,7 +103,7 @@ class Tail(keras.layers.Layer):
         }
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Tail":
+    def from_config(cls, config: dict[str, Any]) -> Tail:
         config = config | {"metadata": Metadata.from_json(config["metadata"])}
         parts = {
             key: keras.saving.deserialize_keras_object(config[key]) for key in ("head", "trees")

@@ -53,7 +53,7 @@ class Run:
     listing: str | None
 
     @classmethod
-    def open(cls, folder: str | os.PathLike[str]) -> "Run":
+    def open(cls, folder: str | os.PathLike[str]) -> Run:
         path = Path(folder, SETTINGS)
         try:
             record = json.loads(path.read_bytes())
@@ -69,14 +69,14 @@ class Run:
     def file(self, name: str) -> Path | None:
         return path if (path := self.folder / name).is_file() else None
 
-    def split(self) -> "pd.DataFrame | None":
+    def split(self) -> pd.DataFrame | None:
         import pandas as pd
 
         if not (path := self.file(SPLIT)):
             return None
         return pd.DataFrame(read_rows(path), columns=SPLIT_COLUMNS).astype({"frame": int})
 
-    def history(self) -> "pd.DataFrame | None":
+    def history(self) -> pd.DataFrame | None:
         import pandas as pd
 
         return pd.read_csv(path) if (path := self.file(HISTORY)) else None
@@ -102,8 +102,8 @@ def write_records(
     folder: Path,
     settings: Settings,
     data: str | os.PathLike[str],
-    listed: "pd.DataFrame",
-    split: "pd.DataFrame",
+    listed: pd.DataFrame,
+    split: pd.DataFrame,
     parent: Run | None = None,
 ) -> None:
     """Write what a run was made from into a folder that `staged` will publish."""
@@ -130,7 +130,7 @@ def write_settings(folder: Path, settings: Settings, data: str | None, listing: 
     (folder / SETTINGS).write_text(json.dumps(record, indent=2) + "\n")
 
 
-def listing_digest(listed: "pd.DataFrame") -> str:
+def listing_digest(listed: pd.DataFrame) -> str:
     """Changes when a listed data set gains, loses or relabels a file."""
     return hashlib.sha256(listed.to_csv().encode(errors="replace")).hexdigest()
 

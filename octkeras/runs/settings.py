@@ -4,7 +4,6 @@ import dataclasses
 import difflib
 import math
 import os
-import types
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -113,7 +112,7 @@ class Settings(Rules):
     half_weights: bool = False
 
     @classmethod
-    def of(cls, recipe: str = "davisnet", /, **changes: object) -> "Settings":
+    def of(cls, recipe: str = "davisnet", /, **changes: object) -> Settings:
         """A recipe's settings, with changes: `Settings.of("hybrid", epochs=5)`."""
         if recipe not in RECIPES:
             raise OctkerasError(f"The recipe must be one of {', '.join(RECIPES)}, not {recipe!r}.")
@@ -129,7 +128,7 @@ class Settings(Rules):
             "seed": self.seed,
         }
 
-    def replace(self, **changes: Any) -> "Settings":
+    def replace(self, **changes: Any) -> Settings:
         names = [field.name for field in dataclasses.fields(self)]
         for name in changes.keys() - set(names):
             close = difflib.get_close_matches(name, names, n=1)
@@ -189,7 +188,7 @@ def _convert(name: str, value: Any, kind: Any) -> Any:
     """`value`, which may be text, as the type that the field declares."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     text = str(value).strip().lower()
-    if origin in (typing.Union, types.UnionType):
+    if origin is typing.Union:
         return None if text == "none" else _convert(name, value, arguments[0])
     if origin is tuple:
         return tuple(filter(None, value.split(",")) if isinstance(value, str) else value)
@@ -205,6 +204,6 @@ def _convert(name: str, value: Any, kind: Any) -> Any:
         number, (low, high, wording) = arguments
         if low <= number(text) <= high:
             return number(text)
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         pass
     raise OctkerasError(f"{name} must be {wording}, not {value!r}.")

@@ -6,7 +6,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-Augmentation = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+type Augmentation = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 
 def paper(scan: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -27,7 +27,7 @@ class Checkpoint:
             np.savez(temporary, allow_pickle=False, history=json.dumps(self.history), **arrays)
 
     @classmethod
-    def load(cls, path: Path) -> "Checkpoint":
+    def load(cls, path: Path) -> Checkpoint:
         with np.load(path, allow_pickle=False) as arrays:
             groups = {g: [arrays[key] for key in arrays if key.startswith(g)] for g in _GROUPS}
             return cls(json.loads(str(arrays["history"])), **groups)

@@ -10,7 +10,7 @@ from octkeras.data.threads import thread_count
 from octkeras.runs.settings import Settings
 from octkeras.training.augmentation import AUGMENTATIONS, cutmix
 
-Shard = tuple[int, int]
+type Shard = tuple[int, int]
 """Which replica this is, and of how many."""
 
 
@@ -34,7 +34,7 @@ def training_batches(
 
         scan, label = draw(order[place % len(order)])
         if rng.random() < settings.cutmix:
-            other, other_label = draw(rng.choice(order))
+            other, other_label = draw(int(rng.choice(order)))
             scan, share = cutmix(scan, other, rng)
             label = (1 - share) * label + share * other_label
         return scan[..., None], label

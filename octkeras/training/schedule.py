@@ -8,7 +8,7 @@ import numpy as np
 
 from octkeras.runs.settings import Settings
 
-History = Sequence[Mapping[str, Any]]
+type History = Sequence[Mapping[str, Any]]
 MIN_LEARNING_RATE = 1e-6
 WARM_UP_SHARE = 0.1
 

@@ -45,7 +45,7 @@ class Trial:
     embeddings: dict[str, np.ndarray]
     milliseconds: float
 
-    def with_trees(self, settings: Settings) -> "Trial":
+    def with_trees(self, settings: Settings) -> Trial:
         """The same network under an XGBoost head."""
         booster = boost(self.embeddings["train"], self.examples["train"], settings)
         trees = TreeEnsemble.from_booster(booster)

@@ -14,8 +14,8 @@ from octkeras.runs.settings import Settings
 from octkeras.training.study import Study, Trial
 
 OBJECTIVE = "macro F1"
-Changes = dict[str, Any]
-Space = Callable[[keras_tuner.HyperParameters], object]
+type Changes = dict[str, Any]
+type Space = Callable[[keras_tuner.HyperParameters], object]
 
 
 def tune(

@@ -77,13 +77,25 @@ def test_other_ways_to_grow_trees_give_xgboost_margins(changes):
     ("changes", "phrase"),
     [
         ({"objective": "binary:logistic", "num_class": 1}, "not binary:logistic"),
-        ({"booster": "dart"}, "not a dart"),
+        ({"rate_drop": 0.3, "booster": "dart"}, "not a dart"),
         ({"multi_strategy": "multi_output_tree"}, "one_output_per_tree"),
     ],
 )
 def test_boosters_that_the_layer_cannot_hold_are_refused(changes, phrase):
     with pytest.raises(OctkerasError, match=phrase):
         TreeEnsemble.from_booster(fit(2, 2, changes))
+
+
+def test_a_booster_whose_format_is_misread_is_refused(monkeypatch):
+    """As if a later XGBoost stored its leaves at half their size, with the factor elsewhere."""
+    booster = fit(3, 5)
+    stored = json.loads(booster.save_raw("json"))
+    for tree in stored["learner"]["gradient_booster"]["model"]["trees"]:
+        pairs = zip(tree["split_conditions"], tree["left_children"], strict=True)
+        tree["split_conditions"] = [x / 2 if left == -1 else x for x, left in pairs]
+    monkeypatch.setattr(booster, "save_raw", lambda kind: json.dumps(stored))
+    with pytest.raises(OctkerasError, match="differ from XGBoost's margins"):
+        TreeEnsemble.from_booster(booster)
 
 
 def test_categorical_splits_are_refused():
