@@ -13,7 +13,7 @@ from benchmarks.inputs import COVERAGE, FEWEST_PATIENTS, Inputs, Scans
 from benchmarks.interfaces import CLI, PYTHON, call
 from benchmarks.measuring import Figure, Job, race
 from octkeras.contract import Metadata
-from octkeras.runs.resolving import resolve
+from octkeras.runs.model_files import resolve
 
 COMPACT, DAVISNET = "kermany-compact", "kermany-davisnet"
 SMALL_CALIBRATION = {"coverage": COVERAGE, "class_conditional": False}

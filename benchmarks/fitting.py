@@ -22,9 +22,8 @@ from octkeras import Examples, Settings
 from octkeras.data.listing import list_dataset
 from octkeras.data.loading import load_scans
 from octkeras.data.prepare import prepare
-from octkeras.data.splitting import split_dataset
-from octkeras.runs.splits import by_role
-from octkeras.training.fitting import fit_network
+from octkeras.splits.partition import by_role, split_dataset
+from octkeras.training.fit import fit_network
 from octkeras.training.losses import class_weights
 from octkeras.training.pipeline import training_batches
 

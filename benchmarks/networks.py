@@ -8,7 +8,7 @@ import numpy as np
 
 import octkeras
 from benchmarks.measuring import Work
-from octkeras.quiet import import_tensorflow
+from octkeras.cli.logs import silence_tensorflow
 
 if TYPE_CHECKING:
     import keras
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def network_of(path: Path) -> keras.Model:
     """A verdict's network alone, from scans to logits."""
-    import_tensorflow()
+    silence_tensorflow()
     from octkeras.reliability.verdict import classifier_of, load_verdict
 
     return classifier_of(load_verdict(path))
@@ -28,7 +28,7 @@ def untrained_davisnet() -> keras.Model:
 
 def keras_export(build: Callable[[], keras.Model], out: Path) -> Work:
     """Keras's own ONNX export. Building or loading the network is part of the work."""
-    import_tensorflow()
+    silence_tensorflow()
 
     def work() -> None:
         network = build()
@@ -40,7 +40,7 @@ def keras_export(build: Callable[[], keras.Model], out: Path) -> Work:
 
 def converter_export(build: Callable[[], keras.Model], out: Path) -> Work:
     """The same by this package's converter, which needs far less memory."""
-    import_tensorflow()
+    silence_tensorflow()
     import keras
     import onnx
 

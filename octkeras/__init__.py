@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from octkeras.runs.settings import Rules as Rules
     from octkeras.runs.settings import Settings as Settings
     from octkeras.training.losses import FocalLoss as FocalLoss
-    from octkeras.training.stepping import make_optimizer as make_optimizer
+    from octkeras.training.trainer import make_optimizer as make_optimizer
 
 _HOMES = {
     "CBAM": "models.cbam",
@@ -64,7 +64,7 @@ _HOMES = {
     "explain": "commands.explain",
     "export": "commands.export",
     "load": "deploy.predictor",
-    "make_optimizer": "training.stepping",
+    "make_optimizer": "training.trainer",
     "predict": "commands.predict",
     "serve": "commands.serve",
     "train": "commands.train",
@@ -80,8 +80,6 @@ def lazy_names(homes: Mapping[str, str]) -> Callable[[str], object]:
             return importlib.import_module(f"octkeras.{name}")
         if name not in homes:
             raise AttributeError(f"octkeras has no attribute {name!r}")
-        if homes[name].startswith("attribution"):
-            importlib.import_module("octkeras.models")  # imports TensorFlow quietly
         return getattr(importlib.import_module(f"octkeras.{homes[name]}"), name)
 
     return find

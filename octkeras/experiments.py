@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 from octkeras import lazy_names
-from octkeras.cli.scripts import run_script as run_script
-from octkeras.cli.scripts import script_parser as script_parser
 
 if TYPE_CHECKING:
+    from octkeras.cli.scripts import run_script as run_script
+    from octkeras.cli.scripts import script_parser as script_parser
     from octkeras.evaluation.comparison import mcnemar as mcnemar
     from octkeras.evaluation.comparison import paired_t_test as paired_t_test
     from octkeras.evaluation.paper_tables import paper_tables as paper_tables
@@ -23,6 +23,8 @@ __getattr__ = lazy_names(
         "mcnemar": "evaluation.comparison",
         "paired_t_test": "evaluation.comparison",
         "paper_tables": "evaluation.paper_tables",
+        "run_script": "cli.scripts",
+        "script_parser": "cli.scripts",
         "trial": "evaluation.trial",
         "tune": "training.tuning",
         "write_table": "evaluation.tables",

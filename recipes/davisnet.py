@@ -27,8 +27,8 @@ def main(data: str | Path, out: Path, changes: dict[str, str], as_published: boo
 def published_partition(data: str | Path, path: Path, seed: int) -> Path:
     """The given partition, or else 70:15:15, with 60% of its test scans turned to calibration."""
     from octkeras.data.listing import list_dataset
-    from octkeras.data.splitting import assign_patients
     from octkeras.data.writing import write_rows
+    from octkeras.splits.assignment import assign_patients
 
     table = list_dataset(data)
     table["patient"] = table.index.astype(str)  # so that images are dealt one by one

@@ -13,12 +13,12 @@ import numpy as np
 
 import octkeras
 from octkeras import experiments
+from octkeras.data.decoding import map_scans
 from octkeras.data.listing import list_dataset
 from octkeras.data.loading import load_scans
-from octkeras.data.splitting import split_dataset
-from octkeras.data.streaming import map_scans
 from octkeras.data.writing import write_rows
-from octkeras.runs.resolving import resolve
+from octkeras.runs.model_files import resolve
+from octkeras.splits.partition import split_dataset
 
 
 def rescan(scan: np.ndarray) -> np.ndarray:

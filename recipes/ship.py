@@ -8,7 +8,7 @@ import octkeras
 from octkeras import experiments
 from octkeras.runs.finished import made_before
 from octkeras.runs.folder import HASHES, KERAS, ONNX, write_settings
-from octkeras.runs.staging import staged
+from octkeras.runs.workspace import staged
 
 # The test patients are another folder. 99% coverage would rest on the one hardest calibration scan.
 # Each entropy quantile trusts about 87% of the validation scans, with the classes weighted alike.

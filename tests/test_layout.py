@@ -4,7 +4,7 @@ from pathlib import Path
 import octkeras
 
 ORDER = (
-    *("contract", "quiet", "data", "runs", "models", "layers", "reliability", "attribution"),
+    *("contract", "data", "runs", "splits", "models", "layers", "reliability", "attribution"),
     *("deploy", "evaluation", "training", "commands", "cli", "experiments"),
 )
 

@@ -13,7 +13,7 @@ import pytest
 import octkeras
 from octkeras.data.phantoms import write_phantoms
 from octkeras.models import davisnet
-from octkeras.training import fitting
+from octkeras.training import fit
 
 RECIPES = Path(__file__).parents[1] / "recipes"
 QUICK = "weights=none size=32 epochs=1 warmup_epochs=0 policy=float32 test_share=0.2"
@@ -40,7 +40,7 @@ def recipe(data, tmp_path, monkeypatch):
         assert call(name, words) == 0
         first = (tmp_path / f"{table}.csv").read_text()
         with monkeypatch.context() as patch:
-            patch.setattr(fitting, "fit", lambda *_: pytest.fail("finished work was done again"))
+            patch.setattr(fit, "fit", lambda *_: pytest.fail("finished work was done again"))
             assert call(name, words) == 0
             assert call(name, f"{words} weight_decay=0.5") == 2
         assert (tmp_path / f"{table}.csv").read_text() == first

@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 import octkeras
-from octkeras.runs import resolving
+from octkeras.runs import model_files
 
 ROOT = Path(__file__).parents[1]
-EACH = pytest.mark.parametrize("name", resolving.TRAINED)
+EACH = pytest.mark.parametrize("name", model_files.TRAINED)
 
 
 @EACH
@@ -75,7 +75,7 @@ def test_predicting_one_jpeg_imports_no_heavy_library(clinic):
 
 
 def test_a_model_that_is_not_installed_says_where_it_is(monkeypatch, tmp_path):
-    monkeypatch.setattr(resolving, "_homes", lambda: [tmp_path])
+    monkeypatch.setattr(model_files, "_homes", lambda: [tmp_path])
     with pytest.raises(octkeras.OctkerasError, match="saved_models/kermany-davisnet in a clone"):
         octkeras.load("kermany-davisnet")
 

@@ -12,7 +12,7 @@ from benchmarks.inputs import COVERAGE, Scans
 from benchmarks.interfaces import PYTHON, call
 from benchmarks.measuring import Job, Work
 from benchmarks.table import Row
-from octkeras.quiet import import_tensorflow
+from octkeras.cli.logs import silence_tensorflow
 
 STOCK = "stock Keras"
 SMALL = {
@@ -54,7 +54,7 @@ def fitting_job(name: str, function: str, scans: Scans, settings: octkeras.Setti
 
 
 def _set_up(function: str, scans: Scans, settings: octkeras.Settings) -> Work:
-    import_tensorflow()
+    silence_tensorflow()
     from benchmarks import fitting
 
     return getattr(fitting, function)(scans, settings)

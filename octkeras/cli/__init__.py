@@ -1,14 +1,17 @@
 """The `octkeras` command: arguments and printing only."""
 
+import argparse
 import io
-import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import octkeras
 from octkeras.cli.arguments import parser
+from octkeras.cli.logs import progress_log, silence_tensorflow
+from octkeras.cli.wording import as_options, next_command
 from octkeras.contract import OctkerasError
 
 DONE, SOME_FAILED, NOTHING_DONE, INTERRUPTED = 0, 1, 2, 130
@@ -18,6 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Call the public function that the first argument names, and return the exit status."""
     options = vars(parser().parse_args(argv))
     command, as_json = options.pop("command"), options.pop("json", False)
+    grammar = options.pop("grammar")
 
     def work() -> int:
         changes = _changes(options.pop("set", []))
@@ -26,24 +30,24 @@ def main(argv: Sequence[str] | None = None) -> int:
             return DONE
         # Standard output carries the rows when no file does.
         stream = sys.stderr if command == "predict" and "out" not in options else sys.stdout
-        print(result.to_json() if as_json else result.summary(), file=stream, flush=True)
+        lines = [as_options(result.summary(), grammar), *next_command(command, options)]
+        print(result.to_json() if as_json else "\n".join(lines), file=stream, flush=True)
         return _status(command, result)
 
-    return guarded(work, f"octkeras {command}", resumes=command == "train")
+    return guarded(work, grammar, resumes=command == "train")
 
 
-def guarded(work: Callable[[], int], name: str, *, resumes: bool) -> int:
+def guarded(work: Callable[[], int], command: argparse.ArgumentParser, *, resumes: bool) -> int:
     """Do `work` with its progress on standard error, and a user's fault told in one line."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file name may fit no encoding
-    log, handler = logging.getLogger("octkeras"), logging.StreamHandler()
-    log.setLevel(logging.INFO)
-    log.addHandler(handler)
-    log.propagate = False  # libraries give the root logger a handler, which would repeat each line
+    silence_tensorflow()
+    reword = partial(as_options, command=command)
     try:
-        return work()
+        with progress_log(reword):
+            return work()
     except OctkerasError as error:
-        print(f"{name}: {error}", file=sys.stderr)
+        print(f"{command.prog}: {reword(str(error))}", file=sys.stderr)
         return NOTHING_DONE
     except KeyboardInterrupt:
         print("Interrupted." + " Run the same command to resume." * resumes, file=sys.stderr)
@@ -51,9 +55,6 @@ def guarded(work: Callable[[], int], name: str, *, resumes: bool) -> int:
     except BrokenPipeError:  # as after `| head`; Python would complain again when it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return DONE
-    finally:
-        log.removeHandler(handler)
-        log.propagate = True
 
 
 def _changes(pairs: list[tuple[str, str]]) -> dict[str, str]:

@@ -25,6 +25,7 @@ def parser() -> argparse.ArgumentParser:
         sub = commands.add_parser(
             name, help=purpose, description=purpose, argument_default=argparse.SUPPRESS
         )
+        sub.set_defaults(grammar=sub)
         for word in positionals:
             if word == "scans":
                 sub.add_argument(word, nargs="+", metavar="SCAN_OR_FOLDER")

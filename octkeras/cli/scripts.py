@@ -32,4 +32,4 @@ def run_script(main: Callable[..., None], parser: argparse.ArgumentParser) -> No
         main(**options)
         return DONE
 
-    sys.exit(guarded(work, parser.prog, resumes=takes_settings))
+    sys.exit(guarded(work, parser, resumes=takes_settings))

@@ -6,27 +6,26 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import octkeras.reliability  # noqa: F401 (imports TensorFlow quietly, before Keras does)
 from octkeras.commands.outcome import (
     Outcome,
     agreement_line,
     calibration_line,
-    next_command,
     wide_sets,
 )
 from octkeras.contract import OctkerasError, Precision
-from octkeras.data.listing import list_dataset
+from octkeras.data.listing import list_dataset, match_classes
 from octkeras.data.loading import load_scans
-from octkeras.data.splitting import SplitBy, with_patients
-from octkeras.deploy.exporting import fit_in_precision, own_trunk, write_onnx
-from octkeras.reliability.roles import deal_new_patients, meet_rules
-from octkeras.reliability.saving import save_verdict
+from octkeras.deploy.calibration import fit_in_precision, own_trunk
+from octkeras.deploy.export import write_onnx
+from octkeras.reliability.half_weights import save_verdict
 from octkeras.reliability.verdict import assemble, load_verdict, parts
 from octkeras.runs.folder import BOOSTER, HISTORY, KERAS, ONNX, write_records
-from octkeras.runs.resolving import resolve
+from octkeras.runs.model_files import resolve
 from octkeras.runs.settings import Settings
-from octkeras.runs.splits import by_role, match_classes, unseen
-from octkeras.runs.staging import check_free, staged
+from octkeras.runs.workspace import check_free, staged
+from octkeras.splits.calibration import deal_new_patients, meet_rules
+from octkeras.splits.overlap import unseen
+from octkeras.splits.partition import SplitBy, by_role, with_patients
 
 
 def calibrate(
@@ -81,7 +80,7 @@ def calibrate(
     table = table[~table["copy_group"].isin(test["copy_group"])]
     if is_test.any():
         notes.append(f"Left out the {is_test.sum():,} scans of the test split, and its patients.")
-    table = with_patients(table, settings.split_by, option="--split-by image")
+    table = with_patients(table, settings.split_by)
     table = table.assign(label=match_classes(table["label"], classes))
     _check_classes(set(table["label"]), classes, data)
     table = deal_new_patients(table, settings, refit_rejection=refit_rejection, seed=settings.seed)
@@ -90,7 +89,6 @@ def calibrate(
         settings,
         classes,
         source=f"{data}, less those who fit the temperature,",
-        option="--coverage {}",
     )
     roles = by_role(loaded.pixels, table, classes)
     if refit_rejection and not roles["train"].counts().all():
@@ -114,7 +112,6 @@ def calibrate(
         *wide_sets(fitted.prospects, tail.metadata, table, out),
         "Rejection was fitted to these scans." if refit_rejection else "Rejection is as it was.",
         f"Wrote {out}.",
-        next_command("evaluate", out, "OTHER_PATIENTS", "--out", "report"),
     ]
     return Outcome(path=Path(out), metadata=tail.metadata, errors=loaded.errors, lines=lines)
 
@@ -123,7 +120,7 @@ def _check_classes(found: set[str], classes: Sequence[str], data: object) -> Non
     if unknown := sorted(found - set(classes)):
         raise OctkerasError(
             f"{data} has the class {', '.join(unknown)}, but the model knows only "
-            f"{', '.join(classes)}. Leave it out, or fine-tune with --set start_from=MODEL."
+            f"{', '.join(classes)}. Leave it out, or train on it with the setting start_from."
         )
     if missing := [name for name in classes if name not in found]:
         raise OctkerasError(

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from octkeras.commands.export import export
-from octkeras.commands.outcome import Outcome, next_command
+from octkeras.commands.outcome import Outcome
 from octkeras.commands.predict import predict
 from octkeras.commands.train import train
 from octkeras.contract import OctkerasError
@@ -32,7 +32,7 @@ def demo(out: str | os.PathLike[str] = "octkeras-demo") -> Outcome:
     """Draw phantoms, then train, calibrate, export and predict with a narrow DAVis-Net."""
     folder = Path(out)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise OctkerasError(f"{out} is not empty. Remove it, or choose another --out.")
+        raise OctkerasError(f"{out} is not empty. Remove it, or choose another `out`.")
     log.info("Drawing synthetic B-scans.")
     new = folder / "new-scans"
     try:
@@ -48,9 +48,8 @@ def demo(out: str | os.PathLike[str] = "octkeras-demo") -> Outcome:
     model = export(run.path, folder / "int8.onnx", precision="int8").path
     tally = predict(model, new, folder / "verdicts.csv")
     lines = [
-        *run.lines[:-1],
+        *run.lines,
         f"On 20 new phantoms and one image of noise, {tally.summary().splitlines()[0]}",
         "Phantoms show that the code runs. They say nothing about accuracy on real scans.",
-        next_command("train", "YOUR_SCANS", "--out", "runs/first"),
     ]
     return Outcome(path=folder, metadata=run.metadata, metrics=run.metrics, lines=lines)

@@ -5,18 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from octkeras.commands.outcome import Outcome, next_command, unreadable
+from octkeras.commands.outcome import Outcome, unreadable
 from octkeras.contract import OctkerasError
-from octkeras.data.listing import list_dataset
+from octkeras.data.listing import list_dataset, match_classes
 from octkeras.data.loading import load_scans
 from octkeras.data.scans import ScanError
 from octkeras.deploy.predictor import Predictor, open_files
 from octkeras.deploy.sessions import Outputs
-from octkeras.evaluation.gathering import Request, report_on
 from octkeras.evaluation.report import summary_lines
+from octkeras.evaluation.run_report import Request, report_on
 from octkeras.runs.folder import PATIENTS, refuse_other_table, refuse_run_file
-from octkeras.runs.resolving import resolve
-from octkeras.runs.splits import match_classes, unseen
+from octkeras.runs.model_files import resolve
+from octkeras.splits.overlap import unseen
 
 
 def evaluate(
@@ -84,7 +84,6 @@ def evaluate(
     lines = [
         *summary_lines(metrics),
         f"Read {Path(out, 'report.html')}.",
-        next_command("explain", files.name, "SCANS", "--out", "explained"),
     ]
     return Outcome(path=Path(out), metadata=metadata, metrics=metrics, errors=errors, lines=lines)
 
@@ -99,5 +98,5 @@ def _on_foreign(
         else:
             found.append(verdict.outputs)
     if not found:
-        raise OctkerasError(f"--ood gave no readable image. {errors[0]}")
+        raise OctkerasError(f"`ood` gave no readable image. {errors[0]}")
     return {name: np.stack([one[name] for one in found]) for name in found[0]}, errors

@@ -20,7 +20,7 @@ from octkeras.deploy.rows import Row
 from octkeras.evaluation.explanations import NAMES, Explainer, attention_pictures
 from octkeras.evaluation.gallery import Gallery, Picture, write_gallery
 from octkeras.runs.folder import refuse_other_table, refuse_run_file
-from octkeras.runs.resolving import resolve
+from octkeras.runs.model_files import resolve
 
 GALLERY_SCANS = 40
 type Named = list[tuple[str, Picture]]

@@ -4,15 +4,15 @@ import os
 from pathlib import Path
 from typing import get_args
 
-import octkeras.reliability  # noqa: F401 (imports TensorFlow quietly, before Keras does)
-from octkeras.commands.outcome import Outcome, agreement_line, calibration_line, next_command
+from octkeras.commands.outcome import Outcome, agreement_line, calibration_line
 from octkeras.contract import OctkerasError, Precision
 from octkeras.data.examples import Examples
-from octkeras.deploy.exporting import fit_in_precision, own_trunk, write_onnx
+from octkeras.deploy.calibration import fit_in_precision, own_trunk
+from octkeras.deploy.export import write_onnx
 from octkeras.reliability.verdict import load_verdict, parts
 from octkeras.runs.folder import refuse_run_file
-from octkeras.runs.resolving import resolve
-from octkeras.runs.splits import recorded_scans
+from octkeras.runs.model_files import resolve
+from octkeras.splits.recorded import recorded_scans
 
 
 def export(
@@ -54,6 +54,5 @@ def export(
     write_onnx(trunk, tail, converted, out, roles.get("validation"))
     lines += [
         f"Wrote {out} ({precision}, {Path(out).stat().st_size / 1e6:.1f} MB).",
-        next_command("predict", out, "SCANS", "--out", "verdicts.csv"),
     ]
     return Outcome(path=Path(out), metadata=tail.metadata, lines=lines)

@@ -12,7 +12,7 @@ from octkeras.data.scans import ScanError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from octkeras.reliability.adapting import Prospects
+    from octkeras.reliability.calibration import Prospects
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,17 +33,13 @@ class Outcome:
     lines: Sequence[str] = field(default=(), repr=False)
 
     def summary(self) -> str:
-        """A few lines for a person, which end with the next command."""
+        """A few lines for a person."""
         return "\n".join([*unreadable(self.errors), *self.lines])
 
 
 def unreadable(errors: Sequence[ScanError], most: int = 5) -> list[str]:
     lines = [f"Left out {error}" for error in errors[:most]]
     return lines + [f"Left out {len(errors) - most:,} more such files."] * (len(errors) > most)
-
-
-def next_command(*words: object) -> str:
-    return f"Next: octkeras {shlex.join(map(str, words))}"
 
 
 def calibration_line(metadata: Metadata) -> str:

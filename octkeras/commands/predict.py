@@ -9,7 +9,6 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from octkeras.commands.outcome import next_command
 from octkeras.data.writing import write_csv, write_rows
 from octkeras.deploy.predictor import By, Sources, load
 from octkeras.deploy.rows import Row
@@ -20,7 +19,6 @@ from octkeras.runs.folder import refuse_other_table, refuse_run_file
 class Tally:
     """How many rows had each decision, and the first of those that were errors."""
 
-    model: str
     out: str | os.PathLike[str] | None
     decisions: Mapping[str, int]
     first_errors: tuple[str, ...]
@@ -29,13 +27,8 @@ class Tally:
         counts = ", ".join(f"{count:,} {name}" for name, count in self.decisions.items())
         where = f" Wrote {self.out}." if self.out else ""
         total = sum(self.decisions.values())
-        return "\n".join(
-            [
-                *self.first_errors,
-                f"{total:,} row{'s' * (total != 1)}: {counts}.{where}",
-                next_command("explain", self.model, "SCANS", "--out", "explained"),
-            ]
-        )
+        line = f"{total:,} row{'s' * (total != 1)}: {counts}.{where}"
+        return "\n".join([*self.first_errors, line])
 
 
 def predict(
@@ -73,4 +66,4 @@ def predict(
         write_csv(sys.stdout, counted(), predictor.columns(by))
     else:
         write_rows(out, counted(), predictor.columns(by))
-    return Tally(os.fspath(model), out, dict(decisions), tuple(errors))
+    return Tally(out, dict(decisions), tuple(errors))

@@ -38,7 +38,7 @@ def serve(
             'The server needs an extra. In your clone of octkeras, run: pip install ".[serve]"'
         )
     from octkeras.deploy.server.app import create_app
-    from octkeras.deploy.server.listening import MAKE_TOKEN, TOKEN_VARIABLE, listen, run, url_of
+    from octkeras.deploy.server.listener import MAKE_TOKEN, TOKEN_VARIABLE, listen, run, url_of
 
     for name, value in {"max_upload_mb": max_upload_mb, "queue": queue}.items():
         if value < 1:

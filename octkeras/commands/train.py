@@ -7,32 +7,30 @@ from pathlib import Path
 
 import pandas as pd
 
-import octkeras.training  # noqa: F401 (imports TensorFlow quietly, before Keras does)
 from octkeras.commands.outcome import (
     Outcome,
     agreement_line,
     calibration_line,
-    next_command,
     unreadable,
     wide_sets,
 )
 from octkeras.contract import Metadata, OctkerasError
 from octkeras.data.listing import list_dataset
 from octkeras.data.loading import load_scans
-from octkeras.data.splitting import split_dataset
 from octkeras.deploy.predictor import open_files
-from octkeras.evaluation.gathering import Request, report_on
 from octkeras.evaluation.report import summary_lines
-from octkeras.reliability.roles import meet_rules
+from octkeras.evaluation.run_report import Request, report_on
 from octkeras.runs.folder import write_records
-from octkeras.runs.resolving import resolve
+from octkeras.runs.model_files import resolve
 from octkeras.runs.settings import Settings
-from octkeras.runs.splits import by_role, keep_fitted_in_train
-from octkeras.runs.staging import check_free, staged, workspace
+from octkeras.runs.workspace import check_free, staged, workspace
+from octkeras.splits.calibration import meet_rules
+from octkeras.splits.overlap import keep_fitted_in_train
+from octkeras.splits.partition import by_role, split_dataset
 from octkeras.training import hardware
-from octkeras.training.finishing import finish
-from octkeras.training.fitting import fit_network
-from octkeras.training.resuming import PLAN, claim
+from octkeras.training.fit import fit_network
+from octkeras.training.resume import PLAN, claim
+from octkeras.training.save_run import finish
 
 log = logging.getLogger(__name__)
 EXPLAINED_PER_CLASS = 4
@@ -72,7 +70,6 @@ def train(
         settings,
         classes,
         source=f"the calibration split of {data}",
-        option="--set coverage={} or a larger calibration_share",
     )
     notes = [*split.notes, *moved]
     for line in [*unreadable(loaded.errors), *notes, _sizes(table, settings)]:
@@ -118,7 +115,6 @@ def train(
         calibration_line(predictor.metadata),
         *(summary_lines(metrics) if metrics else advice),
         f"Wrote {out}" + (f"; read {Path(out, 'report.html')}." if metrics else "."),
-        next_command("predict", out, "SCANS", "--out", "verdicts.csv"),
     ]
     return Outcome(
         path=Path(out),

@@ -7,10 +7,10 @@ from typing import Literal
 
 import pandas as pd
 
+from octkeras.data.decoding import VolumeLabelError
 from octkeras.data.entries import SPLITS
 from octkeras.data.loading import Identity, identify, progress
 from octkeras.data.scans import ScanError
-from octkeras.data.streaming import VolumeLabelError
 
 type FaultKind = Literal[
     "patient_in_two_splits", "scan_in_two_splits", "scan_under_two_labels", "unreadable", "volume"
@@ -127,7 +127,7 @@ class Audit:
                 lines += [f"{title}: {len(messages):,}", *(f"  {m}" for m in messages[:_EXAMPLES])]
                 if len(messages) > _EXAMPLES:
                     lines.append(
-                        f"  and {len(messages) - _EXAMPLES:,} more; --json lists them all."
+                        f"  and {len(messages) - _EXAMPLES:,} more; the JSON form lists them all."
                     )
         return lines or ["No faults."]
 

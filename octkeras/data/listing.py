@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -53,3 +54,9 @@ def _missing(root: Path) -> str:
     padded = Path(f"{root} ")
     hint = f' There is "{padded}", with a space at its end.' if padded.exists() else ""
     return f"{root} is not a folder or a CSV file.{hint}"
+
+
+def match_classes(labels: pd.Series, classes: Sequence[str]) -> pd.Series:
+    """Spell labels as the model does, where they differ only in letter case."""
+    spelling = {name.casefold(): name for name in classes}
+    return labels.map(lambda label: spelling.get(label.casefold(), label))

@@ -12,9 +12,9 @@ from tqdm import tqdm
 
 from octkeras.contract import Enhancement, OctkerasError
 from octkeras.data.copies import copy_groups, fingerprint, pixel_hash
+from octkeras.data.decoding import VolumeLabelError, map_scans
 from octkeras.data.prepare import prepare
 from octkeras.data.scans import Scan, ScanError
-from octkeras.data.streaming import VolumeLabelError, map_scans
 
 RAM_SHARE = 0.25
 MAX_RAM_BYTES = 2**31

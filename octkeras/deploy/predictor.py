@@ -16,7 +16,7 @@ from octkeras.data.threads import map_ahead, thread_count
 from octkeras.data.volumes import VOLUME_COLUMNS, by_volume
 from octkeras.deploy.rows import Row, columns, error_row, verdict_row
 from octkeras.deploy.sessions import Graph, OnnxGraph, Outputs
-from octkeras.runs.resolving import ModelFiles, resolve
+from octkeras.runs.model_files import ModelFiles, resolve
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,7 +11,7 @@ from octkeras.contract import Metadata
 from octkeras.data.prepare import prepare
 from octkeras.evaluation.gallery import Picture
 from octkeras.runs.folder import BOOSTER
-from octkeras.runs.resolving import ModelFiles
+from octkeras.runs.model_files import ModelFiles
 
 if TYPE_CHECKING:
     import keras

@@ -12,7 +12,7 @@ from PIL import Image
 from octkeras.attribution.overlays import png_bytes
 from octkeras.contract import NOTICE
 from octkeras.data.writing import atomic_path
-from octkeras.evaluation import wording
+from octkeras.evaluation import formatting
 
 
 def render(template: str, **context: Any) -> str:
@@ -26,13 +26,13 @@ def render(template: str, **context: Any) -> str:
     )
     environment.globals["notice"] = NOTICE
     environment.filters.update(
-        counted=wording.counted,
-        level=wording.level,
-        number=wording.number,
-        p_value=wording.p_value,
-        percent=wording.percent,
-        points=wording.points,
-        signal=wording.SIGNALS.get,
+        counted=formatting.counted,
+        level=formatting.level,
+        number=formatting.number,
+        p_value=formatting.p_value,
+        percent=formatting.percent,
+        points=formatting.points,
+        signal=formatting.SIGNALS.get,
         data_uri=_data_uri,
         png=png_bytes,
         jpeg=_jpeg_bytes,

@@ -12,7 +12,8 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 from sklearn.metrics import roc_curve
 
 from octkeras.contract import Decision
-from octkeras.evaluation.canvas import (
+from octkeras.evaluation.evidence import Evidence
+from octkeras.evaluation.figures import (
     BLUE,
     GREEN,
     GREY,
@@ -23,10 +24,9 @@ from octkeras.evaluation.canvas import (
     panels,
     short,
 )
-from octkeras.evaluation.evidence import Evidence
+from octkeras.evaluation.formatting import SIGNALS, level
 from octkeras.evaluation.measure import Metrics
 from octkeras.evaluation.triage import risk_coverage
-from octkeras.evaluation.wording import SIGNALS, level
 
 _STAGES = {"before": (ORANGE, "s"), "after": (BLUE, "o")}
 

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 from octkeras.evaluation import plots
-from octkeras.evaluation.canvas import render as draw
 from octkeras.evaluation.evidence import Evidence
+from octkeras.evaluation.figures import render as draw
 from octkeras.evaluation.measure import Metrics, measure
 from octkeras.evaluation.page import render, write_text
 from octkeras.evaluation.summary import caveats, findings, summary_lines

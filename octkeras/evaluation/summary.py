@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from octkeras.evaluation.formatting import counted, level, number, percent, with_interval
 from octkeras.evaluation.measure import Metrics
-from octkeras.evaluation.wording import counted, level, number, percent, with_interval
 
 _FEW_PATIENTS = 30
 

@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from octkeras.data.writing import atomic_path, write_rows
-from octkeras.evaluation.canvas import BLUE, panels, render, short
+from octkeras.evaluation.figures import BLUE, panels, render, short
 from octkeras.evaluation.page import write_text
 
 Rows = Sequence[Mapping[str, Any]]

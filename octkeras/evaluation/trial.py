@@ -9,12 +9,12 @@ from itertools import batched
 import numpy as np
 
 from octkeras.contract import Decision
+from octkeras.data.decoding import map_scans
 from octkeras.data.listing import list_dataset
 from octkeras.data.scans import ScanError
-from octkeras.data.streaming import map_scans
 from octkeras.deploy.predictor import BATCH, Predictor
 from octkeras.evaluation.bootstrap import PatientBootstrap
-from octkeras.evaluation.wording import UNDEFINED, percent
+from octkeras.evaluation.formatting import UNDEFINED, percent
 
 type Change = Callable[[np.ndarray], np.ndarray]
 """From one uint8 scan `[height, width]`, at its own size, to another."""

@@ -63,5 +63,5 @@ def _download(repo: str) -> Path:
         raise OctkerasError(
             f"The pretrained weights {repo} could not be downloaded from huggingface.co "
             f"({type(error).__name__}). Fetch its model.safetensors elsewhere and pass "
-            "weights=PATH, or weights=None (--set weights=none) for a random start."
+            "`weights=PATH`, or `weights=None` for a random start."
         ) from error

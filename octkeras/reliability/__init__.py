@@ -1,5 +1,1 @@
 """Layers that say how far a classifier can be trusted, and the graph that joins them."""
-
-from octkeras.quiet import import_tensorflow
-
-import_tensorflow()

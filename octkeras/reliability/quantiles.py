@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-_ROUNDING = 1e-9  # 0.9 * 100 is a hair above 90
+from octkeras.splits.sample_size import ROUNDING
 
 
 def patient_weights(patients: ArrayLike | None, scans: int) -> np.ndarray:
@@ -20,7 +20,7 @@ def quantile(scores: ArrayLike, level: float, patients: ArrayLike | None = None)
     scores = np.asarray(scores)
     weights = patient_weights(patients, len(scores))
     return float(
-        np.quantile(scores, level * (1 - _ROUNDING), weights=weights, method="inverted_cdf")
+        np.quantile(scores, level * (1 - ROUNDING), weights=weights, method="inverted_cdf")
     )
 
 
@@ -36,11 +36,6 @@ def conformal_quantile(
     """
     scores = np.asarray(scores)
     order, weights = np.argsort(scores), patient_weights(patients, len(scores))
-    needed = coverage * (round(weights.sum()) + 1) * (1 - _ROUNDING)
+    needed = coverage * (round(weights.sum()) + 1) * (1 - ROUNDING)
     rank = np.searchsorted(np.cumsum(weights[order]), needed)
     return float(scores[order[rank]]) if rank < len(scores) else math.inf
-
-
-def patients_for_coverage(coverage: float) -> int:
-    """The fewest calibration patients with whom a prediction set can leave a class out."""
-    return math.ceil(coverage / (1 - coverage) * (1 - _ROUNDING))

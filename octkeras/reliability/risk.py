@@ -7,8 +7,7 @@ import numpy as np
 from scipy import stats
 
 from octkeras.contract import OctkerasError
-
-CONFIDENCE = 0.95
+from octkeras.splits.sample_size import CONFIDENCE, patients_for_risk
 
 
 class Outcomes(NamedTuple):
@@ -22,15 +21,6 @@ class Outcomes(NamedTuple):
         """At each threshold, the scans trusted and the errors among them."""
         trusted = self.eligible & (self.entropy <= thresholds[:, None])
         return trusted.sum(axis=1), (trusted & self.wrong).sum(axis=1)
-
-
-def patients_for_risk(max_risk: float, errors: int = 0) -> int:
-    """The fewest trusted patients who certify `max_risk` if `errors` of them are wrong.
-
-    >>> patients_for_risk(0.01)
-    299
-    """
-    return int(stats.nbinom.ppf(CONFIDENCE, errors + 1, max_risk)) + errors + 1
 
 
 def certify(guide: Outcomes, test: Outcomes, max_risk: float) -> float:

@@ -13,7 +13,7 @@ from octkeras.data.examples import Examples
 from octkeras.models.graph import cut, join, output_shapes
 from octkeras.models.inference import compiled
 from octkeras.models.trees import TreeEnsemble
-from octkeras.reliability.adapting import adapt_tail
+from octkeras.reliability.calibration import adapt_tail
 from octkeras.reliability.tail import Tail
 from octkeras.runs.settings import Rules
 

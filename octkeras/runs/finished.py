@@ -41,6 +41,6 @@ def made_before(
         changed.append("the data")
     if changed:
         raise OctkerasError(
-            f"{folder} was made with other choices of {', '.join(changed)}. Choose another --out."
+            f"{folder} was made with other choices of {', '.join(changed)}. Choose another `out`."
         )
     return run

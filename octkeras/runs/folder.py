@@ -145,11 +145,11 @@ def refuse_other_table(path: Path, last_column: str) -> None:
         with path.open(errors="replace") as file:
             header = file.readline(2**16).rstrip()
         if header and not (",decision,reason" in header and header.endswith(f",{last_column}")):
-            raise OctkerasError(f"{path} exists, and holds other rows. Choose another --out.")
+            raise OctkerasError(f"{path} exists, and holds other rows. Choose another `out`.")
 
 
 def refuse_run_file(path: str | os.PathLike[str]) -> None:
     """Keep a command's output from replacing part of a run."""
     target = Path(path).resolve()
     if target.name in _OWN_FILES and is_run(target.parent):
-        raise OctkerasError(f"{path} belongs to the run {target.parent}. Choose another --out.")
+        raise OctkerasError(f"{path} belongs to the run {target.parent}. Choose another `out`.")

@@ -1,5 +1,1 @@
 """Input pipeline, losses, fitting, boosting, tuning and distribution."""
-
-from octkeras.quiet import import_tensorflow
-
-import_tensorflow()

@@ -10,7 +10,7 @@ from octkeras.models.compact import build_compact
 from octkeras.models.davisnet import build_davisnet
 from octkeras.models.hybrid import build_hybrid
 from octkeras.reliability.verdict import load_verdict, parts
-from octkeras.runs.resolving import resolve
+from octkeras.runs.model_files import resolve
 from octkeras.runs.settings import Settings
 
 _COMMON = ("weights", "size", "dropout")

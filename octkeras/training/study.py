@@ -18,18 +18,17 @@ from octkeras.contract import OctkerasError
 from octkeras.data.examples import Examples
 from octkeras.data.listing import list_dataset
 from octkeras.data.loading import LoadedScans, load_scans
-from octkeras.data.splitting import Split, folds, split_dataset
 from octkeras.data.writing import atomic_path
 from octkeras.evaluation.calibration import reliability
 from octkeras.models.inference import compiled
 from octkeras.models.trees import TreeEnsemble
 from octkeras.reliability.temperature import TemperatureScaling
 from octkeras.runs.settings import Settings
-from octkeras.runs.splits import by_role
-from octkeras.runs.staging import CHECKPOINT
+from octkeras.runs.workspace import CHECKPOINT
+from octkeras.splits.partition import Split, by_role, folds, split_dataset
 from octkeras.training.boosting import boost
-from octkeras.training.fitting import fit_network
-from octkeras.training.resuming import claim
+from octkeras.training.fit import fit_network
+from octkeras.training.resume import claim
 
 log = logging.getLogger(__name__)
 RESULT = "result.npz"
@@ -131,7 +130,7 @@ class Study:
         examples = by_role(self._loaded.pixels, table, classes, test=test)
         folder = self.out / "trials" / name
         folder.mkdir(parents=True, exist_ok=True)
-        claim(folder, settings, table, begun=(CHECKPOINT, RESULT), way_out="choose another --out")
+        claim(folder, settings, table, begun=(CHECKPOINT, RESULT), way_out="choose another `out`")
         if not (folder / RESULT).exists():
             log.info("Trial %s", name)
             network, _ = fit_network(examples["train"], examples["validation"], settings, folder)

@@ -9,7 +9,7 @@ import octkeras
 from octkeras.data.phantoms import write_phantoms
 from octkeras.reliability.verdict import classifier_of, load_verdict
 from octkeras.runs.folder import Run
-from octkeras.training import fitting
+from octkeras.training import fit
 
 
 def test_a_run_holds_its_models_records_and_report(run):
@@ -46,7 +46,7 @@ def test_a_run_holds_its_models_records_and_report(run):
 def test_what_cannot_work_is_said_before_training(
     phantoms, tiny, tmp_path, monkeypatch, changes, message
 ):
-    monkeypatch.setattr(fitting, "fit", lambda *_: pytest.fail("training began"))
+    monkeypatch.setattr(fit, "fit", lambda *_: pytest.fail("training began"))
     with pytest.raises(octkeras.OctkerasError, match=message):
         octkeras.train(phantoms, tmp_path / "run", **tiny | changes)
     assert not list(tmp_path.iterdir())

@@ -6,10 +6,10 @@ import pytest
 
 from octkeras.contract import OctkerasError
 from octkeras.data.copies import pixel_hash
+from octkeras.data.decoding import map_scans
 from octkeras.data.listing import list_dataset
 from octkeras.data.loading import load_scans
 from octkeras.data.phantoms import write_phantoms
-from octkeras.data.streaming import map_scans
 
 
 @pytest.mark.parametrize("on_disk", [False, True])

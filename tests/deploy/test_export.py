@@ -6,7 +6,7 @@ import pytest
 
 import octkeras
 from octkeras.contract import OUTPUTS
-from octkeras.deploy import exporting
+from octkeras.deploy import export
 from octkeras.deploy.sessions import open_session
 from octkeras.runs.folder import Run
 
@@ -71,7 +71,7 @@ def test_a_bare_file_cannot_change_precision(run, phantoms, tmp_path):
 
 
 def test_an_export_that_disagrees_with_keras_is_not_kept(run, tmp_path, monkeypatch):
-    convert = exporting.join
+    convert = export.join
 
     def faulty(trunk, tail):
         model = convert(trunk, tail)
@@ -79,7 +79,7 @@ def test_an_export_that_disagrees_with_keras_is_not_kept(run, tmp_path, monkeypa
         kernel.raw_data = bytes(len(kernel.raw_data))
         return model
 
-    monkeypatch.setattr(exporting, "join", faulty)
+    monkeypatch.setattr(export, "join", faulty)
     with pytest.raises(octkeras.OctkerasError, match="differs from Keras"):
         octkeras.export(run, tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
@@ -101,6 +101,6 @@ def test_a_precision_that_spoils_the_labels_is_refused(run, tmp_path, monkeypatc
         kernel.raw_data = bytes(len(kernel.raw_data))
         return copy
 
-    monkeypatch.setattr(exporting, "with_precision", ruined)
+    monkeypatch.setattr("octkeras.deploy.calibration.with_precision", ruined)
     with pytest.raises(octkeras.OctkerasError, match="that were right turn wrong"):
         octkeras.export(run, tmp_path / "m.onnx", precision="int8")

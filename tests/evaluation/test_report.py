@@ -14,9 +14,9 @@ from PIL import Image
 
 from octkeras.attribution.faithfulness import faithfulness
 from octkeras.contract import NOTICE, Decision, Reason
+from octkeras.evaluation.formatting import percent
 from octkeras.evaluation.gallery import Gallery, Picture, write_gallery
 from octkeras.evaluation.report import summary_lines, write_report
-from octkeras.evaluation.wording import percent
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -7,9 +7,9 @@ from sklearn.linear_model import LogisticRegression
 from octkeras.contract import OctkerasError
 from octkeras.layers import ConformalSets
 from octkeras.reliability.conformal import conformal_floors
-from octkeras.reliability.quantiles import conformal_quantile, patients_for_coverage
-from octkeras.reliability.requirements import check_rules
+from octkeras.reliability.quantiles import conformal_quantile
 from octkeras.runs.settings import Rules
+from octkeras.splits.sample_size import check_rules, patients_for_coverage
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ from scipy import stats
 
 from octkeras.contract import OctkerasError
 from octkeras.data.examples import Examples
-from octkeras.reliability.risk import Outcomes, certify, patients_for_risk
+from octkeras.reliability.risk import Outcomes, certify
+from octkeras.splits.sample_size import patients_for_risk
 
 
 def faultless(n):

@@ -2,7 +2,7 @@ import pytest
 
 from octkeras.contract import OctkerasError
 from octkeras.runs.settings import Settings
-from octkeras.runs.staging import staged
+from octkeras.runs.workspace import staged
 
 
 def test_text_from_the_command_line_becomes_typed_values():
@@ -36,7 +36,7 @@ def make_run(out, text, **options):
 
 def test_a_run_is_replaced_only_on_request_and_only_by_a_whole_one(tmp_path):
     make_run(tmp_path / "run", "old")
-    with pytest.raises(OctkerasError, match="already holds a run"):
+    with pytest.raises(OctkerasError, match="holds a run"):
         make_run(tmp_path / "run", "new")
     with pytest.raises(TypeError):
         make_run(tmp_path / "run", None, overwrite=True)

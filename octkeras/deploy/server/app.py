@@ -21,8 +21,8 @@ from octkeras.data.writing import write_csv
 from octkeras.deploy.predictor import By, Predictor
 from octkeras.deploy.server import schemas
 from octkeras.deploy.server.admission import Admission
-from octkeras.deploy.server.answering import Answerer, Extras
 from octkeras.deploy.server.guards import Guard
+from octkeras.deploy.server.handlers import Answerer, Extras
 from octkeras.deploy.server.limits import Limits
 from octkeras.deploy.server.logs import DiscreetLog
 from octkeras.deploy.server.uploads import read_uploads

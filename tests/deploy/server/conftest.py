@@ -12,7 +12,7 @@ from octkeras.contract import Calibration, Decision, Metadata, Reason
 from octkeras.deploy.predictor import Predictor
 from octkeras.deploy.server.app import create_app
 from octkeras.deploy.server.limits import Limits
-from octkeras.deploy.server.listening import listen, url_of, uvicorn_server
+from octkeras.deploy.server.listener import listen, url_of, uvicorn_server
 
 # A scan's grey level chooses its verdict, so that each test knows the answer beforehand.
 LEVELS = {"trust": 0, "refer": 100, "reject": 200}

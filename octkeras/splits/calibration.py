@@ -5,11 +5,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from octkeras.contract import OctkerasError
-from octkeras.data.splitting import assign_patients
-from octkeras.reliability.quantiles import patients_for_coverage
-from octkeras.reliability.requirements import check_rules
-from octkeras.reliability.risk import patients_for_risk
 from octkeras.runs.settings import Rules, Settings
+from octkeras.splits.assignment import assign_patients
+from octkeras.splits.sample_size import check_rules, patients_for_coverage, patients_for_risk
 
 MIN_PATIENTS = 10
 
@@ -28,14 +26,14 @@ def deal_new_patients(
 
 
 def meet_rules(
-    table: pd.DataFrame, rules: Settings, classes: Sequence[str], *, source: str, option: str
+    table: pd.DataFrame, rules: Settings, classes: Sequence[str], *, source: str
 ) -> pd.DataFrame:
     """Refuse rules that the calibration split is too small for, as `check_rules` words it.
 
     With `max_risk`, most of its patients move to a `risk` split, which sets no threshold.
     """
     pool = table[table["split"] == "calibration"]
-    check_rules(rules, classes, pool["label"], pool["patient"], source=source, option=option)
+    check_rules(rules, classes, pool["label"], pool["patient"], source=source)
     if rules.max_risk is None:
         return table
     total = pool["patient"].nunique()

@@ -12,7 +12,7 @@ import pandas as pd
 from octkeras.contract import OctkerasError
 from octkeras.data.writing import atomic_path
 from octkeras.runs.settings import Rules, Settings
-from octkeras.runs.staging import CHECKPOINT
+from octkeras.runs.workspace import CHECKPOINT
 
 PLAN = "plan.json"
 # These take effect after the network is fitted, so a run that failed on one can go on with another.
@@ -29,7 +29,7 @@ def claim(
     *,
     begun: Sequence[str] = (CHECKPOINT,),
     restart: bool = False,
-    way_out: str = "pass --overwrite to start again",
+    way_out: str = "pass `overwrite=True` to start again",
 ) -> None:
     """Record what is being fitted in `folder`, or check it against what was.
 

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from octkeras.contract import OctkerasError
-from octkeras.data.splitting import assign_patients, folds, split_dataset, with_patients
+from octkeras.splits.assignment import assign_patients
+from octkeras.splits.partition import folds, split_dataset, with_patients
 
 
 def cohort(patients, *, split="", classes="AB", first=0):
@@ -106,7 +107,7 @@ def test_only_a_token_validation_split_is_drawn_anew(given, kept):
 @pytest.mark.parametrize(
     ("table", "options", "message"),
     [
-        (cohort(50).assign(patient=""), {}, "--set split_by=image"),
+        (cohort(50).assign(patient=""), {}, "split_by='image'"),
         (cohort(6), {}, "Too few patients to put . in the validation split"),
         (cohort(50), {"test": 0.8}, "add up to less than 1"),
         (cohort(50), {"test": -0.1}, "0 or more"),
@@ -124,6 +125,6 @@ def test_folds_are_even_and_need_enough_patients():
         folds(cohort(4), 5)
 
 
-def test_unknown_patients_are_answered_with_the_callers_own_option():
-    with pytest.raises(OctkerasError, match="pass --split-by image: one patient"):
-        with_patients(cohort(5).assign(patient=""), "patient", option="--split-by image")
+def test_unknown_patients_are_answered_with_the_way_out():
+    with pytest.raises(OctkerasError, match="pass `split_by='image'`: one patient"):
+        with_patients(cohort(5).assign(patient=""), "patient")

@@ -1,63 +1,13 @@
-"""A run's scans: find them again, and keep them out of what it is judged on."""
+"""Keep the scans and patients that fitted a model out of what judges it."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from octkeras.contract import Metadata, OctkerasError
+from octkeras.contract import OctkerasError
 from octkeras.data.entries import split_named
-from octkeras.data.examples import Examples
-from octkeras.data.listing import list_dataset
-from octkeras.data.loading import load_scans
-from octkeras.runs.folder import SPLIT, Run
-from octkeras.runs.resolving import ModelFiles
-
-
-def by_role(
-    pixels: np.ndarray, table: pd.DataFrame, classes: Sequence[str], *, test: bool = False
-) -> dict[str, Examples]:
-    """The scans of each split, `test` only on request. The table's index is into `pixels`."""
-    return {
-        str(role): Examples.of(
-            pixels, labels=rows["label"], patients=rows["patient"], classes=classes, rows=rows.index
-        )
-        for role, rows in table.groupby("split")
-        if test or role != "test"
-    }
-
-
-def match_classes(labels: pd.Series, classes: Sequence[str]) -> pd.Series:
-    """Spell labels as the model does, where they differ only in letter case."""
-    spelling = {name.casefold(): name for name in classes}
-    return labels.map(lambda label: spelling.get(label.casefold(), label))
-
-
-def recorded_scans(
-    model: ModelFiles, metadata: Metadata, data: str | os.PathLike[str] | None
-) -> tuple[Run, dict[str, Examples]]:
-    """The scans that a run was fitted on, in their recorded roles, recognised by their pixels."""
-    split = model.run.split() if model.run else None
-    if model.run is None or split is None:
-        raise OctkerasError(
-            f"Another precision or coverage refits the thresholds, which needs a run folder "
-            f"with its {SPLIT}; {model.name} has none. On new data, use: octkeras calibrate."
-        )
-    split = split[split["split"] != "test"]
-    way_out = "Pass --data with the data set's present place."
-    if data is None and not Path(split["path"].iloc[0]).exists():
-        raise OctkerasError(f"The run's scan {split['path'].iloc[0]} is gone. {way_out}")
-    listed = split if data is None else list_dataset(data)
-    loaded = load_scans(listed, metadata.size, metadata.enhancement)
-    rows = split["hash"].map(dict(zip(loaded.table["hash"], loaded.table.index, strict=True)))
-    if (lost := split["path"][rows.isna()]).size:
-        raise OctkerasError(
-            f"{len(lost):,} of the run's {len(split):,} scans are missing or changed, such as "
-            f"{lost.iloc[0]}. {way_out}"
-        )
-    return model.run, by_role(loaded.pixels, split.set_axis(rows.astype(int)), metadata.classes)
+from octkeras.runs.model_files import ModelFiles
 
 
 def unseen(

@@ -14,12 +14,11 @@ from tqdm import tqdm
 from octkeras.contract import SWEEP, Calibration, Decision, OctkerasError
 from octkeras.data.examples import Examples
 from octkeras.reliability.conformal import conformal_floors
-from octkeras.reliability.harmless import harmless_change
-from octkeras.reliability.quantiles import patients_for_coverage
-from octkeras.reliability.requirements import check_rules
+from octkeras.reliability.perturbation import harmless_change
 from octkeras.reliability.risk import Outcomes, certify
 from octkeras.reliability.tail import Tail
 from octkeras.runs.settings import Rules
+from octkeras.splits.sample_size import check_rules, patients_for_coverage
 
 type Trunk = Callable[[np.ndarray], Mapping[str, Any]]
 """From uint8 scans to the trunk's outputs, in Keras or in ONNX Runtime."""

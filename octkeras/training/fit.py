@@ -16,12 +16,12 @@ from octkeras.contract import OctkerasError
 from octkeras.data.examples import Examples
 from octkeras.models.graph import backbone_layers, tap
 from octkeras.runs.settings import Settings
-from octkeras.runs.staging import CHECKPOINT
+from octkeras.runs.workspace import CHECKPOINT
 from octkeras.training import hardware, schedule
 from octkeras.training.checkpoint import Checkpoint
 from octkeras.training.networks import build_network, in_float32
 from octkeras.training.pipeline import steps
-from octkeras.training.stepping import Stepper
+from octkeras.training.trainer import Stepper
 
 log = logging.getLogger(__name__)
 _MEASURES = ("loss", "accuracy", "val_loss", "val_accuracy")
@@ -123,7 +123,7 @@ def _finite(measures: np.ndarray, epoch: int) -> np.ndarray:
         kept = f" The checkpoint of epoch {epoch - 1} is kept." if epoch > 1 else ""
         raise OctkerasError(
             f"The loss became NaN or infinite in epoch {epoch}.{kept} Start again, with "
-            "--overwrite, at a lower learning_rate or with policy=float32."
+            "`overwrite=True`, at a lower learning_rate or with `policy='float32'`."
         )
     return measures
 

@@ -1,5 +1,6 @@
 """Splits and folds in which no patient, and no copy of a scan, sits on two sides."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from octkeras.contract import OctkerasError
-from octkeras.data.assignment import assign_patients, inseparable
 from octkeras.data.entries import SPLITS
-
-__all__ = ["Split", "assign_patients", "folds", "split_dataset", "with_patients"]
+from octkeras.data.examples import Examples
+from octkeras.splits.assignment import assign_patients, inseparable
 
 type SplitBy = Literal["patient", "image"]
 
@@ -73,14 +73,8 @@ def split_dataset(
     return Split(table, (*redrawn, *dropped, *_cautions(table, by)))
 
 
-def with_patients(
-    table: pd.DataFrame, by: SplitBy, *, option: str = "--set split_by=image"
-) -> pd.DataFrame:
-    """Check that every row has a patient or, by "image", make each scan and its copies one.
-
-    Args:
-        option: How the user's command asks for "image", to be suggested if patients are unknown.
-    """
+def with_patients(table: pd.DataFrame, by: SplitBy) -> pd.DataFrame:
+    """Check that every row has a patient or, by "image", make each scan and its copies one."""
     if by not in ("patient", "image"):
         raise OctkerasError(f"split_by is 'patient' or 'image'; got {by!r}.")
     if by == "image":
@@ -93,8 +87,8 @@ def with_patients(
         raise OctkerasError(
             f"No patient can be told for {len(unknown):,} of {len(table):,} scans, such as "
             f"{unknown.iloc[0]}. List the data in a CSV of path, label and patient, or name files "
-            f"CLASS-PATIENT-N. If the ids are lost, pass {option}: one patient may then be on "
-            "both sides, which inflates every score."
+            "CLASS-PATIENT-N. If the ids are lost, pass `split_by='image'`: one patient may then "
+            "be on both sides, which inflates every score."
         )
     return table
 
@@ -181,3 +175,16 @@ def _cautions(table: pd.DataFrame, by: SplitBy) -> list[str]:
 
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def by_role(
+    pixels: np.ndarray, table: pd.DataFrame, classes: Sequence[str], *, test: bool = False
+) -> dict[str, Examples]:
+    """The scans of each split, `test` only on request. The table's index is into `pixels`."""
+    return {
+        str(role): Examples.of(
+            pixels, labels=rows["label"], patients=rows["patient"], classes=classes, rows=rows.index
+        )
+        for role, rows in table.groupby("split")
+        if test or role != "test"
+    }

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from octkeras.contract import OctkerasError
 from octkeras.runs.folder import KERAS, ONNX, Run, is_run
-from octkeras.runs.staging import workspace
+from octkeras.runs.workspace import workspace
 
 TRAINED = ("kermany-compact", "kermany-davisnet")
 _KINDS = f"Give a run folder, a .keras or an .onnx file, or {' or '.join(TRAINED)}."

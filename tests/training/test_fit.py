@@ -7,10 +7,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from octkeras.contract import OctkerasError
 from octkeras.runs.settings import Settings
-from octkeras.training import fitting, hardware
+from octkeras.training import fit
+from octkeras.training import hardware
 from octkeras.training.checkpoint import Checkpoint
 from octkeras.training.networks import build_network
-from octkeras.training.stepping import Stepper
+from octkeras.training.trainer import Stepper
 
 
 @pytest.fixture
@@ -54,7 +55,7 @@ def test_best_weights_are_restored_and_every_epoch_is_logged(
         return np.array([1.0, next(scores)])
 
     monkeypatch.setattr(Stepper, "validate", validate)
-    network, _ = fitting.fit_network(examples, examples, settings, tmp_path)
+    network, _ = fit.fit_network(examples, examples, settings, tmp_path)
     assert [(network.get_weights()[-1] == w).all() for w in seen] == [False, True, False]
     events = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Tensors("val_accuracy")
     assert sorted(event.step for event in events) == [1, 2, 3]
@@ -64,14 +65,14 @@ def test_the_frozen_stage_leaves_the_backbone_alone(examples, settings, tmp_path
     model = build_network(settings, examples.classes)
     kernels = [model.get_layer(name).kernel for name in ("block5_conv3", "logits")]
     before = [kernel.numpy() for kernel in kernels]
-    fitting.fit(model, examples, examples, settings.replace(warmup_epochs=1, epochs=0), tmp_path)
+    fit.fit(model, examples, examples, settings.replace(warmup_epochs=1, epochs=0), tmp_path)
     assert [(k.numpy() == b).all() for k, b in zip(kernels, before, strict=True)] == [True, False]
     assert model.get_layer("block5_conv3").trainable
 
 
 @pytest.mark.parametrize("fault", ["NaN", "No space left"])
 def test_a_fault_in_epoch_2_keeps_epoch_1(examples, settings, tmp_path, monkeypatch, fault):
-    report = fitting._report
+    report = fit._report
 
     def full_disk(path, **_):
         path.write_bytes(b"half")
@@ -84,10 +85,10 @@ def test_a_fault_in_epoch_2_keeps_epoch_1(examples, settings, tmp_path, monkeypa
         else:
             monkeypatch.setattr(np, "savez", full_disk)
 
-    monkeypatch.setattr(fitting, "_report", then_break)
+    monkeypatch.setattr(fit, "_report", then_break)
     model = build_network(settings, examples.classes)
     with pytest.raises(OctkerasError, match=fault):
-        fitting.fit(model, examples, examples, settings, tmp_path)
+        fit.fit(model, examples, examples, settings, tmp_path)
     kept = Checkpoint.load(tmp_path / "checkpoint.npz")
     assert len(kept.history) == 1
     assert all(np.isfinite(array).all() for array in kept.model)

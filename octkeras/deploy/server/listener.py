@@ -32,7 +32,7 @@ def listen(host: str, port: int, *, has_token: bool) -> socket.socket:
         listener = socket.create_server(address, family=family)
     except OSError as error:
         cause = os.strerror(error.errno or 0).lower()
-        option = "--host" if error.errno == errno.EADDRNOTAVAIL else "--port"
+        option = "`host`" if error.errno == errno.EADDRNOTAVAIL else "`port`"
         raise OctkerasError(
             f"Cannot listen on port {port} of {host}: {cause}. Choose another with {option}."
         ) from error

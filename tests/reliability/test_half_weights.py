@@ -1,6 +1,6 @@
 import numpy as np
 
-from octkeras.reliability.saving import round_kernels, save_verdict
+from octkeras.reliability.half_weights import round_kernels, save_verdict
 from octkeras.reliability.verdict import load_verdict, parts
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from octkeras.deploy.predictor import Predictor
-from octkeras.evaluation.gathering import Request, report_on
-from octkeras.runs.resolving import ModelFiles
+from octkeras.evaluation.run_report import Request, report_on
+from octkeras.runs.model_files import ModelFiles
 
 
 def test_trees_are_reported_without_keras_weights_when_nothing_is_explained(simulate, tmp_path):

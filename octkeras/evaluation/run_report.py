@@ -21,7 +21,7 @@ from octkeras.evaluation.gallery import Gallery, Picture
 from octkeras.evaluation.measure import Metrics
 from octkeras.evaluation.report import write_report
 from octkeras.runs.folder import BOOSTER
-from octkeras.runs.resolving import ModelFiles
+from octkeras.runs.model_files import ModelFiles
 
 ERRORS_SHOWN = 12
 
@@ -93,7 +93,7 @@ def _with_maps(
 ) -> Evidence:
     """Score the CAMs on a seeded sample of each class, and show them on one scan of each."""
     if not request.per_class:
-        return _omitting(evidence, "Faithfulness and the maps by class: --faithfulness was 0.")
+        return _omitting(evidence, "Faithfulness and the maps by class: `faithfulness` was 0.")
     rng, has_weights = np.random.default_rng(0), explainer.files.keras is not None
     groups = [rng.permutation(np.flatnonzero(mask)) for mask in evidence.groups.values()]
     sample = np.concatenate([group[: request.per_class] for group in groups])
@@ -129,7 +129,7 @@ def _with_maps(
         reason = "they need Keras weights, and an ONNX file has none. Evaluate the run folder."
         evidence = _omitting(evidence, f"Grad-CAM++, Score-CAM and the attention maps: {reason}")
     elif not request.score_cam:
-        evidence = _omitting(evidence, "Score-CAM, which is slow. Ask for it with --score-cam.")
+        evidence = _omitting(evidence, "Score-CAM, which is slow. Ask with `score_cam=True`.")
     return replace(
         evidence,
         faithfulness=scores,
@@ -143,7 +143,7 @@ def _with_trees(evidence: Evidence, explainer: Explainer, request: Request) -> E
     if not explainer.files.keras:
         evidence = _omitting(evidence, f"{heads}: it needs Keras weights.")
     elif not request.per_class:
-        evidence = _omitting(evidence, f"{heads}: --faithfulness 0 leaves Keras weights unopened.")
+        evidence = _omitting(evidence, f"{heads}: `faithfulness=0` leaves Keras weights unopened.")
     else:
         evidence = replace(evidence, softmax_logits=explainer.softmax_logits(embeddings))
     if not explainer.booster_path:

@@ -1,6 +1,5 @@
-"""Write a verdict as ONNX, and keep the file only if it agrees with Keras."""
+"""Calibrate a verdict on the ONNX trunk that it is deployed with."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,29 +11,17 @@ from scipy import stats
 
 from octkeras.contract import OctkerasError, Precision
 from octkeras.data.examples import Examples
-from octkeras.data.phantoms import CLASSES, draw_phantom
-from octkeras.data.prepare import prepare
-from octkeras.data.writing import atomic_path
-from octkeras.deploy.conversion import convert_trunk, join, trunk_of
+from octkeras.deploy.conversion import convert_trunk, trunk_of
+from octkeras.deploy.export import run_trunk
 from octkeras.deploy.precision import with_precision
-from octkeras.deploy.sessions import Graph, OnnxGraph, Outputs
-from octkeras.models.inference import compiled
-from octkeras.reliability.adapting import Prospects, adapt_tail, measurer
+from octkeras.deploy.sessions import Graph
+from octkeras.reliability.calibration import Prospects, adapt_tail, measurer
 from octkeras.reliability.tail import Tail
-from octkeras.reliability.triage import top_class
-from octkeras.runs.resolving import ModelFiles
+from octkeras.runs.model_files import ModelFiles
 from octkeras.runs.settings import Rules
 
 AGREEMENT_SCANS = 256
 MIN_AGREEMENT = 0.9
-_TOLERANCES = {
-    "probabilities": 1e-4,
-    "embedding": 1e-3,
-    "ood_score": 1e-3,
-    "entropy": 1e-2,
-    "mc_std": 1e-2,
-    "heatmap": 1e-2,
-}
 
 
 class Fitted(NamedTuple):
@@ -50,10 +37,6 @@ def own_trunk(files: ModelFiles, trunk: keras.Model, tail: Tail) -> onnx.ModelPr
     if files.onnx:
         return trunk_of(files.onnx, trunk)
     return convert_trunk(trunk) if tail.metadata.precision == "fp32" else None
-
-
-def run_trunk(trunk: onnx.ModelProto) -> Graph:
-    return OnnxGraph(trunk.SerializeToString())
 
 
 def fit_in_precision(
@@ -87,43 +70,6 @@ def fit_in_precision(
         _carry_rejection(tail, run, run_trunk(fitted_on), sample)
     tail.metadata = replace(tail.metadata, precision=precision)
     return Fitted(reduced, adapt_tail(tail, run, rules, **roles, twin=twin), agreement)
-
-
-def write_onnx(
-    trunk: keras.Model,
-    tail: Tail,
-    converted: onnx.ModelProto,
-    path: str | os.PathLike[str],
-    check_on: Examples | None = None,
-) -> None:
-    """Write the verdict, and compare it with Keras on a few of `check_on`, or else on phantoms."""
-    if check_on is None:
-        rng = np.random.default_rng(0)
-        scans = np.stack([prepare(draw_phantom(c, rng), tail.metadata.size) for c in CLASSES])
-    else:
-        [scans] = check_on.sample(4).batches()
-    # A reduced trunk is not meant to equal Keras's, and was compared by its labels.
-    reference = compiled(trunk) if tail.metadata.precision == "fp32" else run_trunk(converted)
-    with atomic_path(path) as partial:
-        onnx.save(join(converted, tail), partial, format="protobuf")
-        _compare(OnnxGraph(partial)(scans), tail, reference(scans))
-
-
-def _compare(found: Outputs, tail: Tail, maps: Outputs) -> None:
-    measures = tail.measure(maps)
-    # Rounding alone can send a scan down a tree's other branch, or tip a tie between classes. So
-    # Keras goes on from the file's own embedding and class, and the embedding is compared too.
-    if tail.trees is not None:
-        measures["logits"] = tail.trees(found["embedding"])
-    expected = tail.decide(measures)
-    expected["heatmap"] = tail.grad_cam(maps["features"], top_class(found["probabilities"]))
-    for name, tolerance in _TOLERANCES.items():
-        wanted = np.asarray(expected[name])
-        gap = np.max(np.abs(found[name] - wanted) / np.maximum(np.abs(wanted), 1))
-        if not gap <= tolerance:
-            raise OctkerasError(
-                f"The ONNX model differs from Keras in {name}, by {gap:.2g}, so it was not kept."
-            )
 
 
 def _agreement(tail: Tail, reduced: Graph, exact: Graph, scans: Examples) -> float:

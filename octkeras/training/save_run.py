@@ -8,9 +8,10 @@ import keras
 from octkeras.contract import Metadata
 from octkeras.data.examples import Examples
 from octkeras.data.writing import write_rows
-from octkeras.deploy.exporting import Fitted, fit_in_precision, write_onnx
+from octkeras.deploy.calibration import Fitted, fit_in_precision
+from octkeras.deploy.export import write_onnx
 from octkeras.models.trees import TreeEnsemble
-from octkeras.reliability.saving import round_kernels, save_verdict
+from octkeras.reliability.half_weights import round_kernels, save_verdict
 from octkeras.reliability.verdict import assemble, split
 from octkeras.runs.folder import BOOSTER, HISTORY, KERAS, ONNX
 from octkeras.runs.settings import Settings

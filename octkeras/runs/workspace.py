@@ -30,7 +30,7 @@ def check_free(out: str | os.PathLike[str], *, overwrite: bool) -> None:
         )
     if is_run(target):
         if not overwrite:
-            raise OctkerasError(f"{out} already holds a run. Choose another --out, or --overwrite.")
+            raise OctkerasError(f"{out} holds a run. Choose another `out`, or `overwrite=True`.")
     elif target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise OctkerasError(f"{out} exists and is not a run. Choose a new or empty folder.")
 
@@ -48,7 +48,7 @@ def staged(
     if folder.is_dir() and any(folder.iterdir()) and not (folder / _LOCK).exists():
         raise OctkerasError(f"{folder} is needed as a workspace, but holds other files. Move it.")
     if (folder / CHECKPOINT).exists() and not resumes:
-        raise OctkerasError(f"{folder} holds an unfinished training. Choose another --out.")
+        raise OctkerasError(f"{folder} holds an unfinished training. Choose another `out`.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / _LOCK / "held", timeout=0):

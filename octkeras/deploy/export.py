@@ -1,0 +1,68 @@
+"""Write a verdict as ONNX, and keep the file only if it agrees with Keras."""
+
+import os
+
+import keras
+import numpy as np
+import onnx
+
+from octkeras.contract import OctkerasError
+from octkeras.data.examples import Examples
+from octkeras.data.phantoms import CLASSES, draw_phantom
+from octkeras.data.prepare import prepare
+from octkeras.data.writing import atomic_path
+from octkeras.deploy.conversion import join
+from octkeras.deploy.sessions import Graph, OnnxGraph, Outputs
+from octkeras.models.inference import compiled
+from octkeras.reliability.tail import Tail
+from octkeras.reliability.triage import top_class
+
+_TOLERANCES = {
+    "probabilities": 1e-4,
+    "embedding": 1e-3,
+    "ood_score": 1e-3,
+    "entropy": 1e-2,
+    "mc_std": 1e-2,
+    "heatmap": 1e-2,
+}
+
+
+def run_trunk(trunk: onnx.ModelProto) -> Graph:
+    return OnnxGraph(trunk.SerializeToString())
+
+
+def write_onnx(
+    trunk: keras.Model,
+    tail: Tail,
+    converted: onnx.ModelProto,
+    path: str | os.PathLike[str],
+    check_on: Examples | None = None,
+) -> None:
+    """Write the verdict, and compare it with Keras on a few of `check_on`, or else on phantoms."""
+    if check_on is None:
+        rng = np.random.default_rng(0)
+        scans = np.stack([prepare(draw_phantom(c, rng), tail.metadata.size) for c in CLASSES])
+    else:
+        [scans] = check_on.sample(4).batches()
+    # A reduced trunk is not meant to equal Keras's, and was compared by its labels.
+    reference = compiled(trunk) if tail.metadata.precision == "fp32" else run_trunk(converted)
+    with atomic_path(path) as partial:
+        onnx.save(join(converted, tail), partial, format="protobuf")
+        _compare(OnnxGraph(partial)(scans), tail, reference(scans))
+
+
+def _compare(found: Outputs, tail: Tail, maps: Outputs) -> None:
+    measures = tail.measure(maps)
+    # Rounding alone can send a scan down a tree's other branch, or tip a tie between classes. So
+    # Keras goes on from the file's own embedding and class, and the embedding is compared too.
+    if tail.trees is not None:
+        measures["logits"] = tail.trees(found["embedding"])
+    expected = tail.decide(measures)
+    expected["heatmap"] = tail.grad_cam(maps["features"], top_class(found["probabilities"]))
+    for name, tolerance in _TOLERANCES.items():
+        wanted = np.asarray(expected[name])
+        gap = np.max(np.abs(found[name] - wanted) / np.maximum(np.abs(wanted), 1))
+        if not gap <= tolerance:
+            raise OctkerasError(
+                f"The ONNX model differs from Keras in {name}, by {gap:.2g}, so it was not kept."
+            )
