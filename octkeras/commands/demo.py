@@ -2,6 +2,7 @@
 
 import logging
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from octkeras.commands.predict import predict
 from octkeras.commands.train import train
 from octkeras.contract import OctkerasError
 from octkeras.data.phantoms import write_phantoms
+from octkeras.data.writing import writing
 
 log = logging.getLogger(__name__)
 SMALL = {
@@ -31,17 +33,16 @@ SMALL = {
 def demo(out: str | os.PathLike[str] = "octkeras-demo") -> Outcome:
     """Draw phantoms, then train, calibrate, export and predict with a narrow DAVis-Net."""
     folder = Path(out)
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise OctkerasError(f"{out} is not empty. Remove it, or choose another `out`.")
-    log.info("Drawing synthetic B-scans.")
     new = folder / "new-scans"
-    try:
+    with writing(out):
+        with suppress(FileNotFoundError):
+            if any(folder.iterdir()):
+                raise OctkerasError(f"{out} is not empty. Remove it, or choose another `out`.")
+        log.info("Drawing synthetic B-scans.")
         data = write_phantoms(folder / "phantoms", patients=400, scans_per_patient=2)
         write_phantoms(new, patients=20, seed=1)
         noise = np.random.default_rng(0).integers(256, size=(256, 256), dtype=np.uint8)
         Image.fromarray(noise).save(new / "not-a-scan.png")
-    except OSError as error:
-        raise OctkerasError(f"Cannot write {out}: {error.strerror}.") from error
 
     run = train(data, folder / "run", **SMALL)  # type: ignore[arg-type]
     log.info("Exporting in int8.")

@@ -1,6 +1,7 @@
 """The evidence on whether a model can be trusted on a data set."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,12 @@ from octkeras.data.loading import load_scans
 from octkeras.data.scans import ScanError
 from octkeras.deploy.predictor import Predictor, open_files
 from octkeras.deploy.sessions import Outputs
+from octkeras.evaluation.measure import Metrics
 from octkeras.evaluation.report import summary_lines
 from octkeras.evaluation.run_report import Request, report_on
-from octkeras.runs.folder import PATIENTS, refuse_other_table, refuse_run_file
-from octkeras.runs.model_files import resolve
+from octkeras.runs.folder import PATIENTS, REPORT
+from octkeras.runs.model_files import ModelFiles, resolve
+from octkeras.runs.outputs import output_folder
 from octkeras.splits.overlap import unseen
 
 
@@ -41,12 +44,29 @@ def evaluate(
     """
     if faithfulness < 0:
         raise OctkerasError(f"faithfulness is a number of scans, and cannot be {faithfulness}.")
-    if Path(out).exists() and not Path(out).is_dir():
-        raise OctkerasError(f"{out} is a file. Give a folder for the report.")
-    refuse_run_file(Path(out, "report.html"))
-    refuse_other_table(Path(out, "scans.csv"), "patient")
     files = resolve(model)
-    predictor = open_files(files)
+    request = Request(
+        title=f"{Path(files.name).name} on {Path(data).resolve().name}",
+        per_class=faithfulness,
+        score_cam=score_cam,
+    )
+    with output_folder(out, "evaluate", REPORT) as folder:
+        predictor = open_files(files)
+        metrics, errors = _report(files, predictor, data, ood, request, folder)
+    lines = [*summary_lines(metrics), f"Read {Path(out, 'report.html')}."]
+    return Outcome(
+        path=Path(out), metadata=predictor.metadata, metrics=metrics, errors=errors, lines=lines
+    )
+
+
+def _report(
+    files: ModelFiles,
+    predictor: Predictor,
+    data: str | os.PathLike[str],
+    ood: str | os.PathLike[str] | None,
+    request: Request,
+    folder: Path,
+) -> tuple[Metrics, list[ScanError]]:
     metadata, listed, notes = predictor.metadata, list_dataset(data), []
     if 0 < (is_test := listed["split"] == "test").sum() < len(listed):
         listed = listed[is_test]
@@ -72,20 +92,9 @@ def evaluate(
         )
     outputs, ood_errors = _on_foreign(predictor, ood) if ood is not None else (None, [])
     errors = [*loaded.errors, *ood_errors]
-    request = Request(
-        title=f"{Path(files.name).name} on {Path(data).resolve().name}",
-        per_class=faithfulness,
-        score_cam=score_cam,
-        ood=outputs,
-        notes=[*left_out, *notes, *unreadable(errors)],
-        errors=loaded.errors,
-    )
-    metrics = report_on(files, predictor, table, loaded.pixels, request, Path(out))
-    lines = [
-        *summary_lines(metrics),
-        f"Read {Path(out, 'report.html')}.",
-    ]
-    return Outcome(path=Path(out), metadata=metadata, metrics=metrics, errors=errors, lines=lines)
+    notes = [*left_out, *notes, *unreadable(errors)]
+    request = replace(request, ood=outputs, notes=notes, errors=loaded.errors)
+    return report_on(files, predictor, table, loaded.pixels, request, folder), errors
 
 
 def _on_foreign(

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import batched
 from pathlib import Path
 
@@ -10,17 +10,18 @@ import numpy as np
 from tqdm import tqdm
 
 from octkeras.attribution.overlays import overlay, png_bytes
+from octkeras.commands.inputs import existing
 from octkeras.commands.outcome import Outcome
 from octkeras.contract import OctkerasError
 from octkeras.data.scans import ScanError, Source, find_sources
 from octkeras.data.threads import map_ahead, thread_count
-from octkeras.data.writing import atomic_path, write_rows
+from octkeras.data.writing import write_rows
 from octkeras.deploy.predictor import BATCH, Predictor, Sources, Verdict, open_files
 from octkeras.deploy.rows import Row
 from octkeras.evaluation.explanations import NAMES, Explainer, attention_pictures
 from octkeras.evaluation.gallery import Gallery, Picture, write_gallery
-from octkeras.runs.folder import refuse_other_table, refuse_run_file
-from octkeras.runs.model_files import resolve
+from octkeras.runs.model_files import ModelFiles, resolve
+from octkeras.runs.outputs import Output, output_folder
 
 GALLERY_SCANS = 40
 type Named = list[tuple[str, Picture]]
@@ -46,10 +47,22 @@ def explain(
     """
     if unknown := [method for method in methods if method not in NAMES]:
         raise OctkerasError(f"method must be one of {', '.join(NAMES)}, not {unknown[0]!r}.")
-    folder, files = Path(out), resolve(model)
-    refuse_run_file(folder / "scans.csv")
-    refuse_other_table(folder / "scans.csv", "pictures")
-    sources = [source for source in find_sources(scans) if not _is_output(source, folder)]
+    files = resolve(model)
+    with output_folder(out, "explain", ("scans.csv", "index.html")) as folder:
+        sources = _without_own_pictures(find_sources(existing(scans, Path(out, "scans.csv"))), out)
+        return _explain(files, sources, folder, Path(out), methods, layers, internals)
+
+
+def _explain(
+    files: ModelFiles,
+    sources: Sources,
+    folder: Path,
+    out: Path,
+    methods: Sequence[str],
+    layers: Sequence[str],
+    internals: bool,
+) -> Outcome:
+    """Write into `folder` what will be published in `out`."""
     predictor = open_files(files)
     explainer = Explainer(files, predictor.metadata)
     layers = layers or (explainer.layers() if internals else ["features"])
@@ -89,9 +102,9 @@ def explain(
     lines = [
         f"Scans: {len(embeddings):,} explained, {read - len(embeddings):,} rejected."
         + explainer.whose,
-        f"Read {folder / 'index.html'}, which shows {shown}.",
+        f"Read {out / 'index.html'}, which shows {shown}.",
     ]
-    return Outcome(path=folder, metadata=predictor.metadata, errors=errors, lines=lines)
+    return Outcome(path=out, metadata=predictor.metadata, errors=errors, lines=lines)
 
 
 def _draw(
@@ -130,15 +143,14 @@ def _heading(verdict: Verdict, explainer: Explainer) -> tuple[str, str]:
     return title, f"{row['label']} at {row['confidence']:.1%}. {decision}{explainer.whose}"
 
 
-def _is_output(source: Source, folder: Path) -> bool:
-    """Whether an earlier call wrote this, as happens when `out` lies among the scans."""
-    if not isinstance(source, str | os.PathLike):
-        return False
-    path = Path(source)
-    return (
-        bool(re.fullmatch(r"\d{5,}-.*\.png", path.name))
-        and path.parent.resolve() == folder.resolve()
-    )
+def _without_own_pictures(sources: Iterable[Source], out: str | os.PathLike[str]) -> list[Source]:
+    """Leave out what an earlier call drew, which is among the scans if `out` is."""
+    own = {Path(out, name).resolve() for name, _ in Output(Path(out), "explain").recorded()}
+    return [
+        source
+        for source in sources
+        if not (own and isinstance(source, str | os.PathLike) and Path(source).resolve() in own)
+    ]
 
 
 def _save(pictures: dict[str, Picture], folder: Path) -> None:
@@ -146,8 +158,7 @@ def _save(pictures: dict[str, Picture], folder: Path) -> None:
         lambda it: png_bytes(it.image, fast=True), pictures.values(), thread_count()
     )
     for name, content in zip(pictures, encoded, strict=True):
-        with atomic_path(folder / name) as partial:
-            partial.write_bytes(content)
+        (folder / name).write_bytes(content)
 
 
 def _safe(text: str) -> str:

@@ -10,8 +10,8 @@ from octkeras.data.examples import Examples
 from octkeras.deploy.calibration import fit_in_precision, own_trunk
 from octkeras.deploy.export import write_onnx
 from octkeras.reliability.verdict import load_verdict, parts
-from octkeras.runs.folder import refuse_run_file
 from octkeras.runs.model_files import resolve
+from octkeras.runs.outputs import output_file
 from octkeras.splits.recorded import recorded_scans
 
 
@@ -36,7 +36,6 @@ def export(
         raise OctkerasError(f"Cannot export to {out}: the name must end in .onnx.")
     if precision not in (None, *get_args(Precision)):
         raise OctkerasError(f"precision must be fp32, fp16 or int8, not {precision!r}.")
-    refuse_run_file(out)
     files = resolve(model)
     trunk, tail = parts(load_verdict(files.require_keras("Export")))
     converted, lines = own_trunk(files, trunk, tail), []
@@ -51,7 +50,8 @@ def export(
             trunk, tail, precision, roles, rules, fitted_on=converted
         )
         lines += [calibration_line(tail.metadata), *agreement_line(agreement)]
-    write_onnx(trunk, tail, converted, out, roles.get("validation"))
+    with output_file(out) as partial:
+        write_onnx(trunk, tail, converted, partial, roles.get("validation"))
     lines += [
         f"Wrote {out} ({precision}, {Path(out).stat().st_size / 1e6:.1f} MB).",
     ]

@@ -9,10 +9,12 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from octkeras.commands.inputs import existing, protect_earlier
+from octkeras.contract import OctkerasError
 from octkeras.data.writing import write_csv, write_rows
 from octkeras.deploy.predictor import By, Sources, load
 from octkeras.deploy.rows import Row
-from octkeras.runs.folder import refuse_other_table, refuse_run_file
+from octkeras.runs.outputs import output_file
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,9 @@ def predict(
         out: A `.csv` or `.json` file. Without it, CSV goes to standard output.
     """
     if out is not None:
-        refuse_run_file(out)
-        if Path(out).suffix.lower() == ".csv":
-            refuse_other_table(Path(out), "reason")
+        if Path(out).suffix.lower() not in (".csv", ".json"):
+            raise OctkerasError(f"Cannot write {out}: the name must end in .csv or .json.")
+        scans = existing(scans, out)
     predictor = load(model)
     decisions = Counter(dict.fromkeys(("trust", "refer", "reject", "error"), 0))
     errors: list[str] = []
@@ -65,5 +67,8 @@ def predict(
     if out is None:
         write_csv(sys.stdout, counted(), predictor.columns(by))
     else:
-        write_rows(out, counted(), predictor.columns(by))
+        with output_file(out) as partial:
+            write_rows(partial, counted(), predictor.columns(by))
+            if decisions["error"] == decisions.total():
+                protect_earlier(out, " ".join(["No scan could be read.", *errors[:1]]))
     return Tally(out, dict(decisions), tuple(errors))

@@ -29,7 +29,7 @@ from octkeras.splits.overlap import keep_fitted_in_train
 from octkeras.splits.partition import by_role, split_dataset
 from octkeras.training import hardware
 from octkeras.training.fit import fit_network
-from octkeras.training.resume import PLAN, claim
+from octkeras.training.resume import claim
 from octkeras.training.save_run import finish
 
 log = logging.getLogger(__name__)
@@ -110,7 +110,6 @@ def train(
                 notes=[*notes, *advice, *unreadable(loaded.errors)],
             )
             metrics = report_on(files, predictor, test, loaded.pixels, request, folder)
-    Path(out, PLAN).unlink()
     lines = [
         calibration_line(predictor.metadata),
         *(summary_lines(metrics) if metrics else advice),

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,7 +15,8 @@ import numpy as np
 
 from octkeras.contract import OctkerasError
 
-Row = Mapping[str, Any]
+type Row = Mapping[str, Any]
+PARTIAL = ".partial-"
 
 # Text that a spreadsheet would run (OWASP's list for CSV injection) is led by an apostrophe. Text
 # that looks escaped already gets one more, so that reading can always take one off.
@@ -22,21 +24,44 @@ _FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
 @contextmanager
-def atomic_path(target: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a path to write to, which replaces `target` only if the block succeeds."""
-    target = Path(target)
-    if target.is_dir():
-        raise OctkerasError(f"Cannot write {target}: it is a folder. Give a file name.")
-    partial = target.parent / f".partial-{os.urandom(6).hex()}{target.suffix}"
+def writing(target: str | os.PathLike[str]) -> Iterator[None]:
+    """Turn the system's refusal into an error that names what was being written."""
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        yield partial
-        partial.replace(target)
+        yield
     except OSError as error:
         raise OctkerasError(f"Cannot write {target}: {error.strerror or error}.") from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()
+
+
+@contextmanager
+def atomic_path(target: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a path to write to, which replaces `target` only if the block succeeds.
+
+    A link is written through, and a file that is replaced keeps its permissions.
+    """
+    with writing(target):
+        real = Path(os.path.realpath(target, strict=os.path.ALLOW_MISSING))
+        if real.is_dir():
+            raise OctkerasError(f"Cannot write {target}: it is a folder. Give a file name.")
+        partial = real.with_name(f"{PARTIAL}{os.urandom(6).hex()}{Path(target).suffix}")
+        try:
+            real.parent.mkdir(parents=True, exist_ok=True)
+            yield partial
+            if real.exists():
+                _copy_permissions(real, partial)
+            partial.replace(real)
+        finally:
+            with suppress(OSError):
+                partial.unlink()
+
+
+def _copy_permissions(source: Path, target: Path) -> None:
+    shutil.copystat(source, target)  # the mode, and any access control list
+    os.utime(target)
+    if hasattr(os, "chown"):
+        status = source.stat()
+        for owner in (-1, status.st_uid):  # any member may keep the group, only root the user
+            with suppress(OSError):
+                os.chown(target, owner, status.st_gid)
 
 
 def write_rows(path: str | os.PathLike[str], rows: Iterable[Row], columns: Sequence[str]) -> None:
@@ -56,11 +81,17 @@ def write_csv(stream: TextIO, rows: Iterable[Row], columns: Sequence[str]) -> No
         writer.writerow(_escape(_plain(row.get(column))) for column in columns)
 
 
-def read_rows(path: str | os.PathLike[str]) -> list[dict[str, str]]:
-    """Read a CSV file that `write_rows` wrote, with its text exactly as it was given."""
+def read_rows(path: str | os.PathLike[str], columns: Iterable[str] = ()) -> list[dict[str, str]]:
+    """Read a CSV file that `write_rows` wrote, with its text exactly as it was given.
+
+    Args:
+        columns: Those that it must have.
+    """
     try:
         with _open(Path(path), "r") as stream:
             header, *lines = ([unescape(cell) for cell in line] for line in csv.reader(stream))
+        if not set(columns) <= set(header):
+            raise ValueError(header)
         return [dict(zip(header, line, strict=True)) for line in lines]
     except OSError as error:
         raise OctkerasError(f"Cannot read {path}: {error.strerror}.") from error

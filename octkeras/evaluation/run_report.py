@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from octkeras.attribution.faithfulness import faithfulness
 from octkeras.attribution.overlays import overlay
+from octkeras.contract import OctkerasError
 from octkeras.data.scans import ScanError, open_source
 from octkeras.data.writing import write_rows
 from octkeras.deploy.predictor import BATCH, Predictor
@@ -63,10 +64,13 @@ def report_on(
         table["patient"].to_numpy(str),
         outputs,
         ood_outputs=request.ood,
-        history=files.run.history() if files.run else None,
         notes=tuple(request.notes),
         title=request.title,
     )
+    try:
+        evidence = replace(evidence, history=files.run.history() if files.run else None)
+    except OctkerasError as error:
+        evidence = _omitting(evidence, f"The training curves. {error}")
     explainer = Explainer(files, metadata)
     evidence = replace(evidence, galleries=list(_errors(evidence, table, explainer)))
     evidence = _with_maps(evidence, table, pixels, predictor, explainer, request)

@@ -9,11 +9,12 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from octkeras.data.writing import atomic_path, write_rows
+from octkeras.data.writing import write_rows
 from octkeras.evaluation.figures import BLUE, panels, render, short
 from octkeras.evaluation.page import write_text
+from octkeras.runs.outputs import output_folder
 
-Rows = Sequence[Mapping[str, Any]]
+type Rows = Sequence[Mapping[str, Any]]
 
 
 def write_table(
@@ -23,15 +24,15 @@ def write_table(
 
     The first column names the rows. Returns the Markdown.
     """
-    table, stem = pd.DataFrame(rows), os.fspath(path)
-    write_rows(f"{stem}.csv", table.to_dict("records"), list(table.columns))
+    table, stem = pd.DataFrame(rows), Path(path).name
     rule = [" --: " if table[name].dtype.kind in "fi" else " --- " for name in table]
     lines = [map(_cell, table.columns), rule, *(map(_cell, row) for row in table.itertuples(False))]
     text = f"{title}\n\n" + "".join(f"|{'|'.join(line)}|\n" for line in lines)
-    write_text(Path(f"{stem}.md"), text)
-    if plot and len(table):
-        with atomic_path(f"{stem}.png") as partial:
-            partial.write_bytes(render(_dots, table, plot, title, kind="png"))
+    with output_folder(Path(path).parent, stem, ()) as folder:
+        write_rows(folder / f"{stem}.csv", table.to_dict("records"), list(table.columns))
+        write_text(folder / f"{stem}.md", text)
+        if plot and len(table):
+            (folder / f"{stem}.png").write_bytes(render(_dots, table, plot, title, kind="png"))
     return text
 
 

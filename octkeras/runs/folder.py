@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,19 +24,12 @@ HISTORY = "history.csv"
 SPLIT = "split.csv"
 HASHES = "hashes.txt"
 PATIENTS = "patients.csv"
-SPLIT_COLUMNS = ("path", "frame", "label", "patient", "split", "hash")
-_OWN_FILES = (
-    SETTINGS,
-    KERAS,
-    ONNX,
-    BOOSTER,
-    HISTORY,
-    SPLIT,
-    HASHES,
-    PATIENTS,
-    "report.html",
-    "scans.csv",
+SPLIT_COLUMNS = {"path": str, "frame": int, "label": str, "patient": str, "split": str, "hash": str}
+HISTORY_COLUMNS = {"epoch": int, "stage": str} | dict.fromkeys(
+    ("loss", "accuracy", "val_loss", "val_accuracy", "learning_rate", "seconds"), float
 )
+REPORT = ("report.html", "metrics.json", "scans.csv")
+FILES = (SETTINGS, KERAS, ONNX, BOOSTER, HISTORY, SPLIT, HASHES, PATIENTS, *REPORT)
 
 
 @dataclass(frozen=True)
@@ -63,23 +57,19 @@ class Run:
             )
         except FileNotFoundError:
             raise OctkerasError(f"{folder} is not a run: it has no {SETTINGS}.") from None
-        except (OSError, json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
+        except OSError as error:
+            raise OctkerasError(f"Cannot read {path}: {error.strerror}.") from error
+        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
             raise OctkerasError(f"{path} cannot be read: {error!r}.") from error
 
     def file(self, name: str) -> Path | None:
         return path if (path := self.folder / name).is_file() else None
 
     def split(self) -> pd.DataFrame | None:
-        import pandas as pd
-
-        if not (path := self.file(SPLIT)):
-            return None
-        return pd.DataFrame(read_rows(path), columns=SPLIT_COLUMNS).astype({"frame": int})
+        return _table(path, SPLIT_COLUMNS) if (path := self.file(SPLIT)) else None
 
     def history(self) -> pd.DataFrame | None:
-        import pandas as pd
-
-        return pd.read_csv(path) if (path := self.file(HISTORY)) else None
+        return _table(path, HISTORY_COLUMNS) if (path := self.file(HISTORY)) else None
 
     def fitted_hashes(self) -> set[str]:
         """The scans that fitted anything in this run, or in a run that it came from."""
@@ -93,7 +83,7 @@ class Run:
     def fitted_patients(self) -> dict[str, set[str]]:
         """Those scans' patients, by the path of their data set."""
         patients: dict[str, set[str]] = {}
-        for row in read_rows(path) if (path := self.file(PATIENTS)) else ():
+        for row in read_rows(path, ("data", "patient")) if (path := self.file(PATIENTS)) else ():
             patients.setdefault(row["data"], set()).add(row["patient"])
         return patients
 
@@ -107,7 +97,7 @@ def write_records(
     parent: Run | None = None,
 ) -> None:
     """Write what a run was made from into a folder that `staged` will publish."""
-    write_rows(folder / SPLIT, split.to_dict("records"), SPLIT_COLUMNS)
+    write_rows(folder / SPLIT, split.to_dict("records"), list(SPLIT_COLUMNS))
     fitted, root = split[split["split"] != "test"], str(Path(data).resolve())
     patients = parent.fitted_patients() if parent else {}
     if settings.split_by == "patient":
@@ -136,20 +126,16 @@ def listing_digest(listed: pd.DataFrame) -> str:
 
 
 def is_run(folder: Path) -> bool:
-    return (folder / SETTINGS).is_file() and any((folder / n).is_file() for n in (KERAS, ONNX))
+    settings = folder / SETTINGS  # empty while the files of a run are being replaced
+    has_model = any((folder / name).is_file() for name in (KERAS, ONNX))
+    return has_model and settings.is_file() and settings.stat().st_size > 0
 
 
-def refuse_other_table(path: Path, last_column: str) -> None:
-    """Keep a command's rows from replacing a table that it did not write, such as the labels."""
-    if path.is_file():
-        with path.open(errors="replace") as file:
-            header = file.readline(2**16).rstrip()
-        if header and not (",decision,reason" in header and header.endswith(f",{last_column}")):
-            raise OctkerasError(f"{path} exists, and holds other rows. Choose another `out`.")
+def _table(path: Path, columns: Mapping[str, type]) -> pd.DataFrame:
+    import pandas as pd
 
-
-def refuse_run_file(path: str | os.PathLike[str]) -> None:
-    """Keep a command's output from replacing part of a run."""
-    target = Path(path).resolve()
-    if target.name in _OWN_FILES and is_run(target.parent):
-        raise OctkerasError(f"{path} belongs to the run {target.parent}. Choose another `out`.")
+    rows = read_rows(path, columns)
+    try:
+        return pd.DataFrame(rows, columns=list(columns)).astype(columns)
+    except ValueError as error:
+        raise OctkerasError(f"Cannot read {path}: it was edited ({error}).") from error

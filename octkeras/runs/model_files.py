@@ -34,8 +34,12 @@ def resolve(model: str | os.PathLike[str]) -> ModelFiles:
     name, path = os.fspath(model), Path(model)
     if name in TRAINED and not is_run(path):
         path = next(filter(is_run, (home / "saved_models" / name for home in _homes())), path)
-    if not path.exists():
-        raise OctkerasError(_missing(name))
+    try:
+        path.stat()
+    except FileNotFoundError:
+        raise OctkerasError(_missing(name)) from None
+    except OSError as error:
+        raise OctkerasError(f"Cannot read {name}: {error.strerror}.") from error
     if path.is_dir():
         run = Run.open(path)
         if not is_run(path):

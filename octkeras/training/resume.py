@@ -12,9 +12,8 @@ import pandas as pd
 from octkeras.contract import OctkerasError
 from octkeras.data.writing import atomic_path
 from octkeras.runs.settings import Rules, Settings
-from octkeras.runs.workspace import CHECKPOINT
+from octkeras.runs.workspace import CHECKPOINT, PLAN
 
-PLAN = "plan.json"
 # These take effect after the network is fitted, so a run that failed on one can go on with another.
 _AFTERWARDS = {field.name for field in dataclasses.fields(Rules)} | {
     *("head", "trees", "tree_depth", "tree_learning_rate", "tree_subsample"),

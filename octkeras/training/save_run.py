@@ -13,15 +13,10 @@ from octkeras.deploy.export import write_onnx
 from octkeras.models.trees import TreeEnsemble
 from octkeras.reliability.half_weights import round_kernels, save_verdict
 from octkeras.reliability.verdict import assemble, split
-from octkeras.runs.folder import BOOSTER, HISTORY, KERAS, ONNX
+from octkeras.runs.folder import BOOSTER, HISTORY, HISTORY_COLUMNS, KERAS, ONNX
 from octkeras.runs.settings import Settings
 from octkeras.training.boosting import boost, embed
 from octkeras.training.schedule import History
-
-_HISTORY_COLUMNS = (
-    *("epoch", "stage", "loss", "accuracy"),
-    *("val_loss", "val_accuracy", "learning_rate", "seconds"),
-)
 
 
 def finish(
@@ -34,7 +29,7 @@ def finish(
 ) -> Fitted:
     """Boost if the recipe does, adapt the reliability layers, and save."""
     if history:
-        write_rows(folder / HISTORY, history, _HISTORY_COLUMNS)
+        write_rows(folder / HISTORY, history, list(HISTORY_COLUMNS))
     if settings.half_weights:
         round_kernels(network)
     trees = None

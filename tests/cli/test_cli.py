@@ -75,7 +75,7 @@ def test_no_command_overwrites_a_run_unasked(run, clinic, words, capsys):
 
 
 @pytest.mark.parametrize("words", ["--help", "audit DATA", "predict RUN DATA"])
-def test_light_commands_never_silence_tensorflow(run, clinic, words):
+def test_light_commands_never_import_tensorflow(run, clinic, words):
     words = [{"RUN": run, "DATA": clinic}.get(word, word) for word in words.split()]
     command = [sys.executable, "-X", "importtime", "-m", "octkeras", *words]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()

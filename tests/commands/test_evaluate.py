@@ -90,7 +90,7 @@ def test_no_command_replaces_a_label_file(run, clinic, tmp_path):
     labels = tmp_path / "scans.csv"
     labels.write_text(text := f"path,label,patient\n{next(clinic.glob('CNV/*'))},CNV,1\n")
     for command, out in (("evaluate", tmp_path), ("explain", tmp_path), ("predict", labels)):
-        with pytest.raises(octkeras.OctkerasError, match="holds other rows"):
+        with pytest.raises(octkeras.OctkerasError, match="no record that this command wrote it"):
             getattr(octkeras, command)(run, labels if command == "evaluate" else clinic, out)
     assert labels.read_text() == text
 

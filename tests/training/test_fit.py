@@ -7,8 +7,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from octkeras.contract import OctkerasError
 from octkeras.runs.settings import Settings
-from octkeras.training import fit
-from octkeras.training import hardware
+from octkeras.training import fit, hardware
 from octkeras.training.checkpoint import Checkpoint
 from octkeras.training.networks import build_network
 from octkeras.training.trainer import Stepper
