@@ -52,9 +52,10 @@ class Run:
         try:
             record = json.loads(path.read_bytes())
             check_format(record["format_version"], folder)
-            return cls(
-                Path(folder), Settings(**record["settings"]), record["data"], record["listing"]
-            )
+            stated = {**record["settings"]}
+            if stated.get("split_by") == "image":
+                stated["max_risk"] = None  # the first release took one, which cannot hold
+            return cls(Path(folder), Settings(**stated), record["data"], record["listing"])
         except FileNotFoundError:
             raise OctkerasError(f"{folder} is not a run: it has no {SETTINGS}.") from None
         except OSError as error:

@@ -7,7 +7,12 @@ import pandas as pd
 from octkeras.contract import OctkerasError
 from octkeras.runs.settings import Rules, Settings
 from octkeras.splits.assignment import assign_patients
-from octkeras.splits.sample_size import check_rules, patients_for_coverage, patients_for_risk
+from octkeras.splits.sample_size import (
+    COVERAGES,
+    check_rules,
+    patients_for_coverage,
+    patients_for_risk,
+)
 
 MIN_PATIENTS = 10
 
@@ -51,7 +56,7 @@ def meet_rules(
 
 def _needed_share(table: pd.DataFrame, rules: Rules) -> float:
     """The share of these patients that the coverage needs, with a little for uneven deals."""
-    needed = patients_for_coverage(rules.coverage) + 1
+    needed = patients_for_coverage(rules.coverage or COVERAGES[0]) + 1
     if rules.class_conditional:
         return (needed + 2) / table.groupby("label")["patient"].nunique().min()
     return needed / table["patient"].nunique()
