@@ -13,7 +13,7 @@ def audit(data: str | os.PathLike[str]) -> Audit:
     resized copies too), a file that cannot be read, and a single label on a whole volume.
 
     Args:
-        data: A folder of class folders, a folder of splits that hold them, or a CSV file.
+        data: Class folders, split folders that hold them, a CSV file, or a TOML file of sources.
 
     Example:
         >>> result = octkeras.audit("OCT2017")  # doctest: +SKIP

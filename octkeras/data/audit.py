@@ -1,6 +1,7 @@
 """What a data set holds, and the faults that would inflate a score measured on it."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Literal
@@ -8,7 +9,7 @@ from typing import Literal
 import pandas as pd
 
 from octkeras.data.decoding import VolumeLabelError
-from octkeras.data.entries import SPLITS
+from octkeras.data.entries import SPLITS, label_classes
 from octkeras.data.loading import Identity, identify, progress
 from octkeras.data.scans import ScanError
 
@@ -74,6 +75,7 @@ class Audit:
     scans_without_patient: int
     copies: tuple[Copies, ...]
     faults: tuple[Fault, ...]
+    counts_by_source: dict[str, Count]
 
     def to_json(self) -> str:
         """Everything, with every file named."""
@@ -87,13 +89,14 @@ class Audit:
 
     def _table(self) -> list[str]:
         rows = [["scans (patients)", *self.counts[-1].scans_by_class, _ALL]]
-        for count in self.counts:
+        sources = {f"from {name}": count for name, count in self.counts_by_source.items()}
+        for title, count in (sources | {count.split: count for count in self.counts}).items():
             scans = (*count.scans_by_class.values(), count.scans)
             patients = (*count.patients_by_class.values(), count.patients)
             cells = (
                 f"{s:,} ({p:,})" if p else f"{s:,}" for s, p in zip(scans, patients, strict=True)
             )
-            rows.append([count.split, *cells])
+            rows.append([title, *cells])
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         return [
             "  ".join([name.ljust(first), *map(str.rjust, row, widths, strict=False)])
@@ -110,6 +113,9 @@ class Audit:
                 f"Scans with no patient: {self.scans_without_patient:,}. They cannot be checked "
                 "for shared patients; give the ids in a CSV of path, label and patient."
             )
+        ids = Counter(patient.partition(":")[2] for patient in self.scans_by_patient)
+        if self.counts_by_source and (reused := sum(count > 1 for count in ids.values())):
+            lines.append(f"Ids in more than one source, taken to be other people: {reused:,}.")
         if self.copies:
             identical = sum(group.identical for group in self.copies)
             lines.append(
@@ -152,7 +158,19 @@ def audit_table(listed: pd.DataFrame, name: str) -> Audit:
         *(Fault(*error, tuple(everyone[row] for row in rows)) for error, rows in errors.items()),
     )
     scans_by_patient = known["patient"].value_counts().sort_index().to_dict()
-    return Audit(name, _counts(table), scans_by_patient, len(table) - len(known), copies, faults)
+    labels = sorted(set(table["label"]))
+    parts = {split: table[table["split"] == split] for split in SPLITS}
+    counts = [_count(split, rows, labels) for split, rows in parts.items() if len(rows)]
+    by_source = {name: _count(_ALL, rows, labels) for name, rows in table.groupby("source") if name}
+    return Audit(
+        name,
+        (*counts, _count(_ALL, table, labels)),
+        scans_by_patient,
+        len(table) - len(known),
+        copies,
+        faults,
+        by_source,
+    )
 
 
 def _members(table: pd.DataFrame) -> list[Member]:
@@ -160,17 +178,11 @@ def _members(table: pd.DataFrame) -> list[Member]:
     return list(map(Member, *columns, strict=False))
 
 
-def _counts(table: pd.DataFrame) -> tuple[Count, ...]:
-    classes = sorted(set(table["label"]))
-
-    def count(split: str, rows: pd.DataFrame) -> Count:
-        known = rows[rows["patient"] != ""]
-        scans, patients = rows["label"].value_counts(), known.groupby("label")["patient"].nunique()
-        by_class = ({c: int(counts.get(c, 0)) for c in classes} for counts in (scans, patients))
-        return Count(split, len(rows), known["patient"].nunique(), *by_class)
-
-    parts = {split: table[table["split"] == split] for split in SPLITS}
-    return (*(count(split, rows) for split, rows in parts.items() if len(rows)), count(_ALL, table))
+def _count(split: str, rows: pd.DataFrame, labels: list[str]) -> Count:
+    known = rows[rows["patient"] != ""]
+    scans, patients = rows["label"].value_counts(), known.groupby("label")["patient"].nunique()
+    by_class = ({c: int(counts.get(c, 0)) for c in labels} for counts in (scans, patients))
+    return Count(split, len(rows), known["patient"].nunique(), *by_class)
 
 
 def _copies(table: pd.DataFrame) -> tuple[Copies, ...]:
@@ -198,7 +210,8 @@ def _shared_scans(copies: tuple[Copies, ...]) -> Iterator[Fault]:
     for group in copies:
         for kind, column in kinds.items():
             sides = {getattr(scan, column): scan for scan in reversed(group.scans)}
-            if len(sides) > 1:
+            # A partial label agrees with each of its classes.
+            if not set.intersection(*(set(label_classes(side)) for side in sides)):
                 names = " and ".join(f"{_name(sides[side])} ({side})" for side in sorted(sides))
                 how = "identical" if group.identical else "one scan, re-saved or resized"
                 yield Fault(kind, f"{names} are {how}.", group.scans)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import NamedTuple
 
 SPLITS = ("train", "validation", "calibration", "test")
@@ -15,6 +16,9 @@ _SPLIT_NAMES = {
 # Kermany's CNV-81630-4.jpeg and OCTDL's erm_1043186_1.jpg, and copies such as "CNV-81630-4 (1)".
 _CLASS_PATIENT_NUMBER = re.compile(r"(?:^|[/\\])([^/\\]+?)([-_])(\d+)\2\d+(?:[ _.(][^/\\]*)?$")
 _PUBLISHED_CLASSES = {"cnv", "dme", "drusen", "normal", "amd", "erm", "no", "rao", "rvo", "vid"}
+_MISSING = re.compile(
+    r"#?n[/.]?[av]\.?|<na>|nan|none|null|unknown|missing|[-\u2013\u2014?.]+", re.I
+)
 
 
 class Entry(NamedTuple):
@@ -26,6 +30,26 @@ class Entry(NamedTuple):
     patient: str
     split: str
     whole_file: bool
+    source: str = ""
+
+
+def label_classes(label: str) -> list[str]:
+    """The classes that a label allows: one, or several if it is partial, as "CNV|DRUSEN" is."""
+    return [name for part in label.split("|") if (name := part.strip())] or [label]
+
+
+def joined_label(classes: Iterable[str]) -> str:
+    return "|".join(sorted(set(classes)))
+
+
+def patient_of_source(source: str, patient: str) -> str:
+    """An id that no other source can have, since clinics number their patients alike."""
+    return f"{source}:{patient}" if source and patient else patient
+
+
+def known(text: str) -> str:
+    """An id, or "" for the words that people and programs write where they have none."""
+    return "" if _MISSING.fullmatch(text := tidy(text)) else text
 
 
 def tidy(name: str) -> str:

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from octkeras.contract import Enhancement, OctkerasError
 from octkeras.data.copies import copy_groups, fingerprint, pixel_hash
 from octkeras.data.decoding import VolumeLabelError, map_scans
+from octkeras.data.entries import patient_of_source
 from octkeras.data.prepare import prepare
 from octkeras.data.scans import Scan, ScanError
 
@@ -83,8 +84,10 @@ def identify(table: pd.DataFrame, identities: dict[int, Identity]) -> pd.DataFra
     table = table.iloc[list(identities)].reset_index(drop=True)
     found = identities.values()
     hashes = [identity.hash for identity in found]
+    sources = table.get("source", [""] * len(table))
+    tagged = map(patient_of_source, sources, (identity.patient for identity in found))
     return table.drop(columns="whole_file", errors="ignore").assign(
-        patient=[listed or it.patient for listed, it in zip(table["patient"], found, strict=True)],
+        patient=[listed or tag for listed, tag in zip(table["patient"], tagged, strict=True)],
         hash=hashes,
         copy_group=copy_groups(hashes, [identity.fingerprint for identity in found]),
     )

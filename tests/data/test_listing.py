@@ -128,3 +128,17 @@ def test_unclear_csv_is_refused_with_its_line_and_cause(tmp_path, text, message)
 def test_csv_in_another_encoding_is_answered_with_how_to_save_it(tmp_path):
     with pytest.raises(OctkerasError, match="CSV UTF-8"):
         listed(tmp_path, "path,label\né/a.png,CNV", "cp1252")
+
+
+def test_a_column_of_splits_is_the_split_under_any_heading(tmp_path):
+    table = listed(tmp_path, "path,label,set,note\nb.dcm,CNV,Train,test\né/a.png,CNV,test,blink")
+    assert table["split"].tolist() == ["train", "test"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "patient"),
+    [("17.0", "17"), ('"17,00"', "17"), ("17.1", "17.1"), ("017", "017"), ("Nan Li", "Nan Li")]
+    + [(word, "") for word in ("N/A", "#N/A", "NA", "nan", "NULL", "None", "-", "?", "Unknown")],
+)
+def test_ids_as_spreadsheets_write_them(tmp_path, cell, patient):
+    assert listed(tmp_path, f"path,label,patient\nb.dcm,CNV,{cell}")["patient"].item() == patient
