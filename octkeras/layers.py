@@ -1,6 +1,8 @@
 """The public Keras layers. Importing this registers them all for `keras.saving.load_model`."""
 
 from octkeras.models.cbam import CBAM
+from octkeras.models.dinov2 import LayerScale
+from octkeras.models.framing import CropToWindow, FillMargins, RetinaWindow, Standardize
 from octkeras.models.scaling import ScanScaling
 from octkeras.models.transformer import LearnedPositions, SelfAttention
 from octkeras.models.trees import TreeEnsemble
@@ -15,7 +17,12 @@ from octkeras.reliability.triage import Triage
 __all__ = [
     "CBAM",
     "ConformalSets",
+    "CropToWindow",
+    "FillMargins",
     "GradCAM",
+    "LayerScale",
+    "RetinaWindow",
+    "Standardize",
     "LearnedPositions",
     "MCDropout",
     "MahalanobisScore",

@@ -19,13 +19,17 @@ from octkeras.data.groups import components
 SAME_SIZE_SIMILARITY = 0.85
 RESIZED_SIMILARITY = 0.7
 
+SKETCH_BITS = 1024
+SKETCH_DISTANCE = 320
+"""The most bits in which the sketches of copies differ. At a cosine of 0.7, 259 +- 14 do."""
+
 _SIDE = 64
 _BLUR = cv2.getGaussianKernel(7, 1.0).ravel()  # takes out what resizing by sampling aliases
 _SLOPE = np.convolve(_BLUR, [-1, 0, 1]).astype(np.float32)
 _FLAT = 0.3  # grey levels; weaker texture does not outlast JPEG
 _MIN_TEXTURE = 256  # cells; a scan with fewer is too plain to be matched by its grain
-_SKETCH_BITS = 256
-_SKETCH_DISTANCE = 86  # at a cosine of 0.7, 65 +- 7 bits differ; for unrelated scans 128 +- 8
+_SEARCH_BITS = 256
+_SEARCH_DISTANCE = 86  # at a cosine of 0.7, 65 +- 7 bits differ; for unrelated scans 128 +- 8
 _ROUNDS = 128
 _BUCKET = 8
 _BATCH = 1024
@@ -49,12 +53,10 @@ def copy_groups(hashes: Sequence[str], fingerprints: Sequence[bytes]) -> np.ndar
     if not len(hashes):
         return np.zeros(0, int)
     _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-    joined = b"".join(fingerprints[row] for row in firsts)
-    words = np.frombuffer(joined, np.uint64).reshape(len(firsts), -1)
-    shapes, planes = words[:, 0], words[:, 1:].reshape(len(firsts), 2, -1)
+    shapes, planes = _unpack([fingerprints[row] for row in firsts])
     textured = np.flatnonzero(_count(planes) >= _MIN_TEXTURE)
     links = [np.column_stack([np.arange(len(hashes)), firsts[inverse]])]  # identical scans
-    for pairs in _batches(textured[_candidates(_sketch(planes)[textured])]):
+    for pairs in _batches(textured[_candidates(_sides(planes, _SEARCH_BITS)[textured])]):
         one, other = pairs.T
         least = np.where(shapes[one] == shapes[other], SAME_SIZE_SIMILARITY, RESIZED_SIMILARITY)
         links.append(firsts[pairs[similarity(planes[one], planes[other]) >= least]])
@@ -65,6 +67,30 @@ def similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The cosine between fingerprints given as bit planes, `[..., 2, words]`."""
     agreement = _count(first & second) - _count(first & second[..., ::-1, :])
     return agreement / np.sqrt(_count(first) * _count(second))
+
+
+def sketch(fingerprints: Sequence[bytes]) -> np.ndarray:
+    """uint8 `[scans, 128]`: enough to know a copy by, and far too little to rebuild a scan from.
+
+    Runs store these, so they must never change. A scan too plain to be matched gets zeros.
+    """
+    _, planes = _unpack(fingerprints)
+    textured = _count(planes) >= _MIN_TEXTURE
+    return np.packbits(_sides(planes, SKETCH_BITS), axis=1) * textured[:, None]
+
+
+def matching_sketches(sketches: np.ndarray) -> np.ndarray:
+    """int `[pairs, 2]`: rows of `sketches` that are copies of each other."""
+    textured = np.flatnonzero(sketches.any(axis=1))
+    pairs = textured[_candidates(np.unpackbits(sketches[textured], axis=1, count=_SEARCH_BITS))]
+    distances = np.bitwise_count(sketches[pairs[:, 0]] ^ sketches[pairs[:, 1]]).sum(axis=1)
+    return pairs[distances <= SKETCH_DISTANCE]
+
+
+def _unpack(fingerprints: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
+    """The shapes, and the bit planes `[scans, 2, words]`."""
+    words = np.frombuffer(b"".join(fingerprints), np.uint64).reshape(len(fingerprints), -1)
+    return words[:, 0], words[:, 1:].reshape(len(words), 2, -1)
 
 
 def _shape(pixels: np.ndarray) -> bytes:
@@ -84,9 +110,11 @@ def _thumbnail(pixels: np.ndarray) -> np.ndarray:
     return cv2.resize(pixels.astype(np.float32), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
 
 
-def _sketch(planes: np.ndarray) -> np.ndarray:
+def _sides(planes: np.ndarray, bits: int) -> np.ndarray:
     """The side of each of some random planes that a fingerprint lies on (Charikar's SimHash)."""
-    normals = np.random.default_rng(0).standard_normal((_SIDE**2, _SKETCH_BITS), np.float32)
+    # NumPy's random streams may change between releases, and a hash's cannot.
+    stream = hashlib.shake_128(b"octkeras sketch").digest(bits * _SIDE**2 // 8)
+    normals = np.unpackbits(np.frombuffer(stream, np.uint8)).reshape(bits, -1).T - np.float32(0.5)
     sides = []
     for batch in _batches(planes):
         cells = np.unpackbits(batch.view(np.uint8), axis=-1).view(np.int8)
@@ -105,14 +133,14 @@ def _candidates(sketches: np.ndarray) -> np.ndarray:
     found = []
     for _ in range(_ROUNDS):
         keys = np.zeros(count, np.int64)
-        for bit in rng.choice(_SKETCH_BITS, count.bit_length(), replace=False):
+        for bit in rng.choice(_SEARCH_BITS, count.bit_length(), replace=False):
             keys = keys << 1 | bits[bit]
         order = np.argsort(keys, kind="stable")
         keys = keys[order]
         for gap in range(1, _BUCKET):
             shared = np.flatnonzero(keys[gap:] == keys[:-gap])
             first, second = order[shared], order[shared + gap]
-            near = np.bitwise_count(words[first] ^ words[second]).sum(axis=1) <= _SKETCH_DISTANCE
+            near = np.bitwise_count(words[first] ^ words[second]).sum(axis=1) <= _SEARCH_DISTANCE
             found.append(first[near] * count + second[near])
     return np.column_stack(np.divmod(np.unique(np.hstack(found)), count))
 

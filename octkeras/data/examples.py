@@ -1,5 +1,6 @@
 """Decoded scans with their labels and patients, as fitting and calibration take them."""
 
+from octkeras.data.entries import label_classes
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -16,14 +17,15 @@ class Examples:
     Attributes:
         pixels: uint8 `[scans, height, width, 1]`, for the whole data set.
         rows: Which of those scans these are.
-        labels: For each of `rows`, an index into `classes`.
-        patients: For each of `rows`, an id.
+        allowed: bool `[rows, classes]`: each label's class, or the several of a partial label.
+        patients, sources: For each of `rows`, an id and the name of its source.
     """
 
     pixels: np.ndarray
     rows: np.ndarray
-    labels: np.ndarray
+    allowed: np.ndarray
     patients: np.ndarray
+    sources: np.ndarray
     classes: tuple[str, ...]
 
     @classmethod
@@ -35,8 +37,12 @@ class Examples:
         patients: ArrayLike,
         classes: Sequence[str],
         rows: ArrayLike | None = None,
+        sources: ArrayLike | None = None,
     ) -> Examples:
-        """Examples from class names. `classes` is in the order of the model's logits."""
+        """`labels` are class names, such as "CNV" or "CNV|DRUSEN", or indices into `classes`.
+
+        `classes` is in the order of the model's logits.
+        """
         if pixels.dtype != np.uint8 or pixels.ndim != 4 or pixels.shape[-1] != 1:
             raise OctkerasError(
                 f"Scans must be uint8 [scans, height, width, 1], not {pixels.dtype} {pixels.shape}."
@@ -47,18 +53,23 @@ class Examples:
             raise OctkerasError(
                 f"There are {len(rows)} scans, {len(names)} labels and {len(patients)} patient ids."
             )
-        if unknown := set(names) - set(classes):
+        names = [classes[n] if isinstance(n, int) and 0 <= n < len(classes) else str(n) for n in names]
+        if unknown := {it for name in set(names) for it in label_classes(name)} - set(classes):
             raise OctkerasError(f"The labels {sorted(unknown)} are not among {list(classes)}.")
-        indices = np.array([classes.index(name) for name in names], int)
-        return cls(pixels, rows, indices, patients, tuple(classes))
+        sources = np.full(len(rows), "") if sources is None else np.asarray(sources)
+        return cls(pixels, rows, allowed_classes(names, classes), patients, sources, tuple(classes))
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def labels(self) -> np.ndarray:
+        """For each of `rows`, an index into `classes`, or -1 where the label is partial."""
+        return np.where(self.allowed.sum(axis=1) == 1, self.allowed.argmax(axis=1), -1)
+
     def take(self, which: np.ndarray) -> Examples:
-        return replace(
-            self, rows=self.rows[which], labels=self.labels[which], patients=self.patients[which]
-        )
+        own = ("rows", "allowed", "patients", "sources")
+        return replace(self, **{name: getattr(self, name)[which] for name in own})
 
     def sample(self, most: int, seed: int = 0) -> Examples:
         return self.take(np.sort(np.random.default_rng(seed).permutation(len(self))[:most]))
@@ -74,8 +85,22 @@ class Examples:
         return self.take(np.concatenate([np.arange(len(self)), np.flatnonzero(extra)]))
 
     def counts(self) -> np.ndarray:
-        return np.bincount(self.labels, minlength=len(self.classes))
+        """The scans of each class. One with a partial label is shared between its classes."""
+        return (self.allowed / self.allowed.sum(axis=1, keepdims=True)).sum(axis=0)
 
     def batches(self, size: int = 8) -> Iterator[np.ndarray]:
         for start in range(0, len(self), size):
             yield self.pixels[self.rows[start : start + size]]
+
+
+def allowed_classes(labels: ArrayLike, classes: Sequence[str]) -> np.ndarray:
+    """bool `[labels, classes]`: the classes that each label allows. An unknown one allows none."""
+    names, which = np.unique(np.asarray(labels, str), return_inverse=True)
+    rows = [np.isin(classes, label_classes(name)) for name in names]
+    return np.array(rows, bool).reshape(-1, len(classes))[which]
+
+
+def as_allowed(labels: ArrayLike, classes: int) -> np.ndarray:
+    """Class indices `[n]` as bool `[n, classes]`, or such rows as they are."""
+    labels = np.asarray(labels)
+    return np.eye(classes, dtype=bool)[labels] if labels.ndim == 1 else labels.astype(bool)

@@ -11,7 +11,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from octkeras.contract import Enhancement, OctkerasError
-from octkeras.data.copies import copy_groups, fingerprint, pixel_hash
+from octkeras.data.copies import copy_groups, fingerprint, pixel_hash, sketch
 from octkeras.data.decoding import VolumeLabelError, map_scans
 from octkeras.data.entries import patient_of_source
 from octkeras.data.prepare import prepare
@@ -27,7 +27,7 @@ class LoadedScans:
     """A decoded data set.
 
     Attributes:
-        table: The readable rows, indexed from 0, with `hash` and `copy_group` added and with
+        table: The readable rows, indexed from 0, with `hash`, `sketch` and `copy_group` added, and
             patients from the files' tags where none was listed.
         pixels: uint8 `[rows, height, width, 1]`, in the order of `table`.
         errors: What kept the other rows out.
@@ -76,7 +76,9 @@ def load_scans(
             identities[row] = identity
     if errors and not identities:
         raise OctkerasError(f"None of the {len(errors):,} scans can be read. {errors[0]}")
-    return LoadedScans(identify(table, identities), pixels[: len(identities)], tuple(errors))
+    sketches = sketch([identity.fingerprint for identity in identities.values()])
+    table = identify(table, identities).assign(sketch=[row.tobytes().hex() for row in sketches])
+    return LoadedScans(table, pixels[: len(identities)], tuple(errors))
 
 
 def identify(table: pd.DataFrame, identities: dict[int, Identity]) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """The five backbones that DAVis-Net's paper screens, under its common head."""
 
+from octkeras.models.framing import framed
+from octkeras.models.dinov2 import dinov2
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -23,25 +25,30 @@ def build_baseline(
     weights: Weights = "pretrained",
     size: int = 224,
     dropout: float = 0.4,
+    crop_to_retina: bool = False,
+    standardize: bool = False,
 ) -> keras.Model:
     """Build a plain classifier: grey scans `[batch, size, size, 1]` in 0-255 to logits.
 
     Args:
-        backbone: "vgg16", "resnet50", "densenet121", "xception" or "efficientnetb3"; or "vit:"
-            and a Hugging Face ViT's name or folder, which gets a linear head.
+        backbone: "vgg16", "resnet50", "densenet121", "xception", "efficientnetb3" or
+            "dinov2-small"; or "vit:" and a Hugging Face ViT's name or folder, for a linear head.
         weights: "pretrained" downloads ImageNet weights, and None starts at random. A path names
-            timm's `model.safetensors` for the first two, and Keras's `notop.h5` for the others.
+            timm's `model.safetensors` for the first two, and Keras's `notop.h5` for the next three.
+        crop_to_retina, standardize: As in `build_compact`.
     """
     if backbone.startswith("vit:"):
         if weights not in ("pretrained", None):
             raise OctkerasError(f"A ViT takes no weights={weights}. Give its folder as vit:FOLDER.")
-        return build_vit(
-            backbone.removeprefix("vit:"), classes, pretrained=bool(weights), size=size
-        )
+        if crop_to_retina or standardize:
+            raise OctkerasError("A ViT takes neither crop_to_retina nor standardize.")
+        source = backbone.removeprefix("vit:")
+        return build_vit(source, classes, pretrained=bool(weights), size=size, dropout=dropout)
     if backbone not in BACKBONES:
         raise OctkerasError(f"backbone must be one of {', '.join(BACKBONES)}, not {backbone!r}.")
     scan = keras.Input((size, size, 1), name="scan")
-    logits = screening_head(BACKBONES[backbone](scan, weights), classes, dropout)
+    x = framed(scan, crop_to_retina=crop_to_retina, standardize=standardize)
+    logits = screening_head(BACKBONES[backbone](x, weights), classes, dropout)
     return keras.Model(scan, logits, name=backbone)
 
 
@@ -108,4 +115,5 @@ BACKBONES: dict[str, Callable[[Any, Weights], Any]] = {
     "efficientnetb3": partial(
         _application, applications.EfficientNetB3, IMAGENET, "block6a_expand_activation"
     ),
+    "dinov2-small": dinov2,
 }

@@ -1,5 +1,6 @@
 """A small network: DAVis-Net's attention and heads on a trimmed ResNet-18."""
 
+from octkeras.models.framing import framed
 from typing import Any
 
 import keras
@@ -22,6 +23,8 @@ def build_compact(
     size: int = 224,
     dropout: float = 0.4,
     frozen_blocks: int = 2,
+    crop_to_retina: bool = False,
+    standardize: bool = False,
 ) -> keras.Model:
     """Build the compact network, which takes and gives what `build_davisnet` does.
 
@@ -29,9 +32,11 @@ def build_compact(
 
     Args:
         frozen_blocks: How many of the stem and the four stages are not trained.
+        crop_to_retina: Flatten each scan and crop it to its retina, at half the height.
+        standardize: Give each scan the same mean and deviation.
     """
     scan = keras.Input((size, size, 1), name="scan")
-    x = grey_stem(scan)
+    x = grey_stem(framed(scan, crop_to_retina=crop_to_retina, standardize=standardize))
     for stage in (1, 2, 3):
         x = resnet.resnet_stage(x, stage, blocks=2)
     x = layers.Identity(name="mid_features")(x)

@@ -1,7 +1,8 @@
 """Pretrained weights: find a timm checkpoint, and copy it into Keras layers."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import huggingface_hub
@@ -26,14 +27,20 @@ def load_timm(model: keras.Model, names: Mapping[str, str], weights: Weights, re
     """Fill the layers that `names` maps to timm's modules, from `weights` or the hub's `repo`."""
     if weights is None:
         return
+    with checkpoint(weights, repo) as tensor:
+        for name, module in names.items():
+            layer = model.get_layer(name)
+            for variable in layer.weights:
+                variable.assign(to_keras_layout(tensor(f"{module}.{timm_name(variable)}"), layer))
+
+
+@contextmanager
+def checkpoint(weights: str | os.PathLike[str], repo: str) -> Iterator[Callable[[str], np.ndarray]]:
+    """Yield a function that reads a tensor by its name, from `weights` or the hub's `repo`."""
     path = _download(repo) if weights == "pretrained" else Path(weights)
     try:
-        with safe_open(path, "numpy") as checkpoint:
-            for name, module in names.items():
-                layer = model.get_layer(name)
-                for variable in layer.weights:
-                    tensor = checkpoint.get_tensor(f"{module}.{timm_name(variable)}")
-                    variable.assign(to_keras_layout(tensor, layer))
+        with safe_open(path, "numpy") as tensors:
+            yield tensors.get_tensor
     except (OSError, SafetensorError, ValueError) as error:
         raise OctkerasError(
             f"{path} does not hold the weights of {repo} ({error}). Give that model's "

@@ -14,7 +14,7 @@ from octkeras.models.davisnet import classifier
 from octkeras.models.scaling import ScanScaling
 
 
-def build_vit(source: str, classes: int, *, pretrained: bool, size: int) -> keras.Model:
+def build_vit(source: str, classes: int, *, pretrained: bool, size: int, dropout: float) -> keras.Model:
     """A linear head on the mean patch token, as RETFound is fine-tuned.
 
     Args:
@@ -41,7 +41,7 @@ def build_vit(source: str, classes: int, *, pretrained: bool, size: int) -> kera
     patches = layers.Cropping1D((1, 0), name="without_class_token")(tokens)
     x = layers.Reshape((side, side, -1), name="features")(patches)
     x = layers.GlobalAveragePooling2D(name="head_pool")(x)
-    return keras.Model(scan, classifier(x, classes, dropout=0.0), name="vit")
+    return keras.Model(scan, classifier(x, classes, dropout), name="vit")
 
 
 def _keras_hub() -> ModuleType:

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,9 @@ SPLIT = "split.csv"
 HASHES = "hashes.txt"
 PATIENTS = "patients.csv"
 SPLIT_COLUMNS = {"path": str, "frame": int, "label": str, "patient": str, "split": str, "hash": str}
+FITTING = ("train", "validation", "calibration", "risk")
+"""The splits that fit something, from the one that shapes a model most."""
+_FITTED_SCAN = re.compile(r"(?P<hash>[0-9a-f]{32})(?: (?P<split>[a-z]+)(?: (?P<sketch>[0-9a-f]{256}))?)?")
 HISTORY_COLUMNS = {"epoch": int, "stage": str} | dict.fromkeys(
     ("loss", "accuracy", "val_loss", "val_accuracy", "learning_rate", "seconds"), float
 )
@@ -72,14 +76,22 @@ class Run:
     def history(self) -> pd.DataFrame | None:
         return _table(path, HISTORY_COLUMNS) if (path := self.file(HISTORY)) else None
 
-    def fitted_hashes(self) -> set[str]:
-        """The scans that fitted anything in this run, or in a run that it came from."""
-        if not (path := self.file(HASHES)):
+    def fitted_scans(self) -> pd.DataFrame:
+        """The scans that fitted this run, or one that it came from: `hash`, `split` and `sketch`.
+
+        The first release recorded hashes alone, which leaves the other two empty.
+        """
+        import pandas as pd
+
+        path = self.file(HASHES)
+        lines = path.read_text(errors="replace").splitlines() if path else []
+        rows = [_FITTED_SCAN.fullmatch(line) for line in lines]
+        if not rows or not all(rows):
             raise OctkerasError(
-                f"{self.folder} has lost its {HASHES}, so its own scans cannot be left out. "
-                "Restore it, or name the model file in place of the folder."
+                f"{self.folder / HASHES} is lost or damaged, so the run's own scans cannot be left "
+                "out. Restore it, or name the model file in place of the folder."
             )
-        return set(path.read_text().split())
+        return pd.DataFrame([row.groupdict("") for row in rows if row])
 
     def fitted_patients(self) -> dict[str, set[str]]:
         """Those scans' patients, by the path of their data set."""
@@ -95,19 +107,35 @@ def write_records(
     data: str | os.PathLike[str],
     listed: pd.DataFrame,
     split: pd.DataFrame,
-    parent: Run | None = None,
+    inherited: Sequence[tuple[Run, pd.DataFrame]] = (),
 ) -> None:
-    """Write what a run was made from into a folder that `staged` will publish."""
-    write_rows(folder / SPLIT, split.to_dict("records"), list(SPLIT_COLUMNS))
+    """Write what a run was made from into a folder that `staged` will publish.
+
+    Args:
+        inherited: The runs that it came from, each with its fitted scans.
+    """
+    import pandas as pd
+
+    write_rows(folder / SPLIT, split.to_dict("records"), [*SPLIT_COLUMNS, "source"])
     fitted, root = split[split["split"] != "test"], str(Path(data).resolve())
-    patients = parent.fitted_patients() if parent else {}
+    patients: dict[str, set[str]] = {}
+    for parent, _ in inherited:
+        for key, ids in parent.fitted_patients().items():
+            patients.setdefault(key, set()).update(ids)
     if settings.split_by == "patient":
         patients[root] = {*patients.get(root, ()), *fitted["patient"]}
     rows = [{"data": key, "patient": name} for key, ids in patients.items() for name in sorted(ids)]
     write_rows(folder / PATIENTS, rows, ("data", "patient"))
-    hashes = {*(parent.fitted_hashes() if parent else ()), *fitted["hash"]}
-    (folder / HASHES).write_text("".join(f"{digest}\n" for digest in sorted(hashes)))
+    write_fitted_scans(folder, pd.concat([fitted, *(scans for _, scans in inherited)]))
     write_settings(folder, settings, root, listing_digest(listed))
+
+
+def write_fitted_scans(folder: Path, scans: pd.DataFrame) -> None:
+    """A line for each scan, under the split in which it shaped a model most."""
+    scans = scans.sort_values("split", key=lambda names: names.map(FITTING.index), kind="stable")
+    scans = scans.drop_duplicates("hash").sort_values("hash")
+    lines = (scans["hash"] + " " + scans["split"] + " " + scans["sketch"]).str.strip()
+    (folder / HASHES).write_text("\n".join(lines) + "\n")
 
 
 def write_settings(folder: Path, settings: Settings, data: str | None, listing: str | None) -> None:

@@ -52,7 +52,7 @@ class Settings(Rules):
     Values may be given as text, as the command line does: `Settings(epochs="10").epochs == 10`.
     """
 
-    recipe: Literal["davisnet", "hybrid", "compact", "baseline"] = "davisnet"
+    recipe: Literal["davisnet", "hybrid", "compact", "retina", "baseline"] = "davisnet"
     seed: Annotated[int, Range(0, 2**31 - 1, "a whole number from 0 to 2147483647")] = 42
 
     # Data
@@ -60,9 +60,11 @@ class Settings(Rules):
     validation_share: Share = 0.10
     calibration_share: Share = 0.15
     test_share: Rate = 0.10
+    split_like: str | None = None
     size: Annotated[int, Range(32, 2048, "a whole number from 32 to 2048")] = 224
     enhancement: Enhancement = "none"
-    augmentation: Literal["none", "paper", "scanners"] = "paper"
+    augmentation: Literal["none", "paper", "scanners", "clinics"] = "paper"
+    healthy: str = "NORMAL"
     double_minority: bool = True
     class_weights: bool = True
     cutmix: Fraction = 0.0
@@ -73,6 +75,8 @@ class Settings(Rules):
     start_from: str | None = None
     width: Annotated[float, Range(1 / 64, 1, "a number from 1/64 to 1")] = 1.0
     frozen_blocks: Count = 2
+    crop_to_retina: bool = False
+    standardize: bool = False
     dropout: Rate = 0.4
     transformer_blocks: Count = 4
     feed_forward: Positive = 512
@@ -94,6 +98,9 @@ class Settings(Rules):
     plateau_factor: Share = 0.5
     plateau_patience: Positive = 3
     patience: Positive | None = 7
+    averaged_epochs: Positive = 1
+    teachers: tuple[str, ...] = ()
+    teacher_weight: Fraction = 0.7
     policy: Literal["auto", "float32", "mixed_bfloat16", "mixed_float16"] = "auto"
     xla: bool | None = None
 
@@ -137,6 +144,21 @@ class Settings(Rules):
         return dataclasses.replace(self, **changes)
 
 
+_COMPACT = {
+    "backbone": "resnet18",
+    "augmentation": "scanners",
+    "epochs": 20,
+    "batch_size": 16,
+    "learning_rate": 1e-3,
+    "backbone_learning_rate": 3e-4,
+    "weight_decay": 0.02,
+    "gamma": 0.0,
+    "schedule": "cosine",
+    "monitor": "last",
+    "patience": None,
+    "reject_on": ("layer2.1.relu", "mid_features"),
+    "precision": "int8",
+}
 RECIPES: Mapping[str, Mapping[str, object]] = {
     "davisnet": {},
     "hybrid": {
@@ -155,20 +177,15 @@ RECIPES: Mapping[str, Mapping[str, object]] = {
         "head": "trees",
         "mc_samples": 20,
     },
-    "compact": {
-        "backbone": "resnet18",
-        "augmentation": "scanners",
-        "epochs": 20,
-        "batch_size": 16,
-        "learning_rate": 1e-3,
-        "backbone_learning_rate": 3e-4,
-        "weight_decay": 0.02,
-        "gamma": 0.0,
-        "schedule": "cosine",
-        "monitor": "last",
-        "patience": None,
-        "reject_on": ("layer2.1.relu", "mid_features"),
-        "precision": "int8",
+    "compact": _COMPACT,
+    "retina": {
+        **_COMPACT,
+        "size": 256,
+        "augmentation": "clinics",
+        "double_minority": False,
+        "class_weights": False,
+        "crop_to_retina": True,
+        "standardize": True,
     },
     "baseline": {
         "frozen_blocks": 0,

@@ -62,7 +62,8 @@ def inseparable(table: pd.DataFrame) -> np.ndarray:
 
 
 def _units(table: pd.DataFrame) -> list[_Unit]:
-    patients, labels = table["patient"].to_numpy(), table["label"].to_numpy()
+    patients = table["patient"].to_numpy()
+    labels = (table["label"] + table.get("source", "")).to_numpy()  # so each source is shared too
     return [
         _Unit(rows, min(patients[rows]), len(set(patients[rows])), frozenset(labels[rows]))
         for rows in table.groupby(inseparable(table)).indices.values()

@@ -1,6 +1,6 @@
 """Splits and folds in which no patient, and no copy of a scan, sits on two sides."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from octkeras.contract import OctkerasError
-from octkeras.data.entries import SPLITS
+from octkeras.data.entries import SPLITS, label_classes
 from octkeras.data.examples import Examples
 from octkeras.splits.assignment import assign_patients, inseparable
 
@@ -34,6 +34,7 @@ def split_dataset(
     test: float = 0.10,
     by: SplitBy = "patient",
     seed: int = 42,
+    earlier: pd.Series | None = None,
 ) -> Split:
     """Fill the `split` column, stratified by class, with whole patients and copies on one side.
 
@@ -44,6 +45,7 @@ def split_dataset(
         table: As `load_scans` gives it. A table that was only listed will do, but has no copies.
         validation, calibration, test: Shares of the patients drawn from. 0 draws none.
         by: "image" makes each scan, with its copies, a patient of its own.
+        earlier: Each row's split in the models that this one starts from, or "". It is kept.
 
     Raises:
         OctkerasError: If patients are unknown, or too few to put every class in every split
@@ -53,24 +55,30 @@ def split_dataset(
     if not (min(shares.values()) >= 0 and sum(shares.values()) < 1):
         got = ", ".join(f"{name}={share}" for name, share in shares.items())
         raise OctkerasError(f"Shares must be 0 or more, and add up to less than 1; got {got}.")
-    classes = sorted(set(table["label"]))
+    classes = classes_of(table["label"])
     table = with_patients(table, by).replace({"split": {"": "train"}})
     if not (table["split"] == "train").any():
         raise OctkerasError("The data has no train split. Add one, or give data without splits.")
 
     table, redrawn = _without_token_validation(table, validation)
     table, dropped = _without_leaks(table, by)
+    earlier = pd.Series("", table.index) if earlier is None else earlier.replace("risk", "calibration")
+    table, spent = _without_spent(table, earlier[table.index])
     given = set(table["split"]) - {"train"}
     shares = {name: share for name, share in shares.items() if name not in given and share > 0}
-    pool = (table["split"] == "train").to_numpy()
-    roles = table["split"].to_numpy(copy=True)
-    roles[pool] = assign_patients(table[pool], {"train": 1 - sum(shares.values()), **shares}, seed)
+    pool, earlier = table["split"] == "train", earlier[table.index]
+    roles = table["split"].mask(pool & earlier.isin(shares), earlier)
+    if (new := pool & (earlier == "")).any():
+        roles[new] = assign_patients(table[new], {"train": 1 - sum(shares.values()), **shares}, seed)
     table = table.assign(split=roles)
-
     for name in SPLITS[:-1]:
         if name in ("train", *given, *shares):
-            _check_classes(table, classes, name, given=name in given, by=by)
-    return Split(table, (*redrawn, *dropped, *_cautions(table, by)))
+            _check_classes(table, classes, name, earlier, given=name in given, by=by)
+    return Split(table, (*redrawn, *dropped, *spent, *_cautions(table, by)))
+
+
+def classes_of(labels: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({name for label in set(labels) for name in label_classes(label)}))
 
 
 def with_patients(table: pd.DataFrame, by: SplitBy) -> pd.DataFrame:
@@ -141,11 +149,26 @@ def _without_leaks(table: pd.DataFrame, by: SplitBy) -> tuple[pd.DataFrame, list
     return table[rank == owner], notes
 
 
+def _without_spent(table: pd.DataFrame, earlier: pd.Series) -> tuple[pd.DataFrame, list[str]]:
+    """What shaped an earlier model more than its given split would cannot judge this one."""
+    spent = earlier.replace("", "test").map(SPLITS.index) < table["split"].map(SPLITS.index)
+    note = (
+        f"Left {_counted(spent.sum(), 'scan')} out of validation, calibration and test, because "
+        "an earlier model was fitted on them or their patients."
+    )
+    return table[~spent], [note] * bool(spent.any())
+
+
 def _check_classes(
-    table: pd.DataFrame, classes: list[str], split: str, *, given: bool, by: SplitBy
+    table: pd.DataFrame, classes: Sequence[str], split: str, earlier: pd.Series, *, given: bool, by: SplitBy
 ) -> None:
     present = set(table["label"][table["split"] == split])
     for label in (label for label in classes if label not in present):
+        if (own := table["label"] == label).any() and (earlier[own] == "train").all():
+            raise OctkerasError(
+                f"The earlier model was trained on every {by} with {label}, which leaves none "
+                f"for the {split} split. Add new {by}s with {label}."
+            )
         if given:
             raise OctkerasError(
                 f"The given {split} split has no {label} of its own, and needs every class. "
@@ -183,7 +206,7 @@ def by_role(
     """The scans of each split, `test` only on request. The table's index is into `pixels`."""
     return {
         str(role): Examples.of(
-            pixels, labels=rows["label"], patients=rows["patient"], classes=classes, rows=rows.index
+            pixels, labels=rows["label"], patients=rows["patient"], classes=classes, rows=rows.index, sources=rows.get("source")
         )
         for role, rows in table.groupby("split")
         if test or role != "test"

@@ -6,7 +6,10 @@ from functools import cache
 import cv2
 import numpy as np
 
-type Augmentation = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+from octkeras.data.restyling import restyle
+
+type Augmentation = Callable[[np.ndarray, np.random.Generator, bool], np.ndarray]
+"""Takes a scan, its randomness, and whether it is healthy."""
 
 
 def paper(scan: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -46,9 +49,10 @@ def cutmix(
 
 
 AUGMENTATIONS: dict[str, Augmentation] = {
-    "none": lambda scan, rng: scan,
-    "paper": paper,
-    "scanners": scanners,
+    "none": lambda scan, rng, healthy: scan,
+    "paper": lambda scan, rng, healthy: paper(scan, rng),
+    "scanners": lambda scan, rng, healthy: scanners(scan, rng),
+    "clinics": lambda scan, rng, healthy: restyle(scan, rng, healthy=healthy),
 }
 
 

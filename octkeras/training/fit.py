@@ -89,10 +89,11 @@ def _fit_stage(
         row = _run_epoch(stepper, validation, len(state.history) + 1, rates) | {"stage": stage}
         rows.append(row)
         improved = schedule.best_epoch(rows, settings) == len(rows) - 1
+        averaged = len(rows) - max(settings.epochs - settings.averaged_epochs, 0)
         state = Checkpoint(
             history=[*state.history, row],
             model=[variable.numpy() for variable in model.variables],
-            best=model.get_weights() if improved else state.best,
+            best=_averaged(state.best, model.get_weights(), averaged) if improved else state.best,
             optimizer=[variable.numpy() for variable in stepper.optimizer.variables],
         )
         if hardware.is_chief():
@@ -116,6 +117,11 @@ def _run_epoch(
         "learning_rate": float(rates[-1]),
         "seconds": round(time.perf_counter() - started, 2),
     }
+
+
+def _averaged(mean: list[np.ndarray], new: list[np.ndarray], count: int) -> list[np.ndarray]:
+    """The mean weights of `count` epochs, given the `mean` of all but the `new` one."""
+    return [old + (x - old) / count for old, x in zip(mean, new, strict=True)] if count > 1 else new
 
 
 def _finite(measures: np.ndarray, epoch: int) -> np.ndarray:

@@ -19,7 +19,8 @@ def class_weights(counts: ArrayLike) -> np.ndarray:
 class FocalLoss(keras.losses.Loss):
     """`-weight[c] * (1 - p[c]) ** gamma * log(p[c])` on logits, always in float32.
 
-    Labels are class indices `[batch]`, or one-hot or mixed rows `[batch, classes]`. With
+    Labels are class indices `[batch]`, or one-hot or mixed rows `[batch, classes]`. A row
+    with several ones is a partial label: the scan is of one of those classes. With
     `gamma=0` this is weighted cross-entropy. The class weights belong here because Keras's
     `class_weight` cannot serve a model with two outputs.
 
@@ -42,6 +43,10 @@ class FocalLoss(keras.losses.Loss):
         if len(labels.shape) == 1 or labels.shape[-1] == 1:
             labels = ops.one_hot(ops.cast(ops.reshape(labels, (-1,)), "int32"), classes)
         log_p = ops.log_softmax(logits)
+        # Each class of a partial label takes their joint probability, and a share of the weight.
+        total = ops.sum(labels, axis=-1, keepdims=True)
+        joint = ops.logsumexp(ops.where(labels > 0, log_p, -1e9), axis=-1, keepdims=True)
+        log_p, labels = ops.where(total > 1.001, joint, log_p), labels / ops.maximum(total, 1)
         # The floor keeps the gradient finite at p = 1 when gamma is below 1.
         focus = ops.power(ops.maximum(-ops.expm1(log_p), 1e-12), self.gamma)
         weights = ops.convert_to_tensor(self.class_weights or [1.0] * classes, "float32")

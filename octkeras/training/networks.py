@@ -14,12 +14,14 @@ from octkeras.runs.model_files import resolve
 from octkeras.runs.settings import Settings
 
 _COMMON = ("weights", "size", "dropout")
+_FRAMING = ("crop_to_retina", "standardize")
 _TRANSFORMER = ("transformer_blocks", "feed_forward", "norm_first", "activation")
 _BUILDERS: dict[str, tuple[Callable[..., keras.Model], tuple[str, ...]]] = {
     "davisnet": (build_davisnet, ("frozen_blocks", "width")),
     "hybrid": (build_hybrid, ("backbone", "frozen_blocks", *_TRANSFORMER)),
-    "compact": (build_compact, ("frozen_blocks",)),
-    "baseline": (build_baseline, ("backbone",)),
+    "compact": (build_compact, ("frozen_blocks", *_FRAMING)),
+    "retina": (build_compact, ("frozen_blocks", *_FRAMING)),
+    "baseline": (build_baseline, ("backbone", *_FRAMING)),
 }
 
 

@@ -23,14 +23,15 @@ def training_batches(
     threads, replicas and a resumed run all see the same batches.
     """
     order = np.random.default_rng([settings.seed, epoch]).permutation(len(examples))
-    augment, one_hot = AUGMENTATIONS[settings.augmentation], np.eye(len(examples.classes))
+    augment = AUGMENTATIONS[settings.augmentation]
+    healthy = ~examples.allowed[:, np.array(examples.classes) != settings.healthy].any(axis=1)
 
     def example(place: int) -> tuple[np.ndarray, np.ndarray]:
         rng = np.random.default_rng([settings.seed, epoch, place + 1])
 
         def draw(index: int) -> tuple[np.ndarray, np.ndarray]:
             scan = examples.pixels[examples.rows[index], ..., 0]
-            return augment(scan, rng), one_hot[examples.labels[index]]
+            return augment(scan, rng, healthy[index]), examples.allowed[index]
 
         scan, label = draw(order[place % len(order)])
         if rng.random() < settings.cutmix:
@@ -44,11 +45,10 @@ def training_batches(
 
 def plain_batches(examples: Examples, batch_size: int, shard: Shard = (0, 1)) -> tf.data.Dataset:
     """The scans in order and unchanged. The last batch is filled up from the start."""
-    one_hot = np.eye(len(examples.classes))
 
     def example(place: int) -> tuple[np.ndarray, np.ndarray]:
         index = place % len(examples)
-        return examples.pixels[examples.rows[index]], one_hot[examples.labels[index]]
+        return examples.pixels[examples.rows[index]], examples.allowed[index]
 
     return _batches(example, examples, batch_size, shard)
 

@@ -81,7 +81,8 @@ class Stepper:
     def _measure(self, scans: tf.Tensor, labels: tf.Tensor, *, training: bool) -> tf.Tensor:
         logits = by_head(self.model(tf.cast(scans, tf.float32), training=training))
         loss = sum(self.losses[h][0] * self.losses[h][1](labels, z) for h, z in logits.items())
-        hit = tf.argmax(logits["main"], -1) == tf.argmax(labels, -1)
+        chosen = tf.one_hot(tf.argmax(logits["main"], -1), labels.shape[-1])
+        hit = tf.reduce_sum(chosen * labels, -1) == tf.reduce_max(labels, -1)
         return tf.stack([loss, tf.cast(hit, tf.float32)], axis=1)
 
     def _learn_from(self, scans: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
