@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 from enum import IntEnum
-from typing import Literal
+from typing import Any, Literal
 
 FORMAT_VERSION = 1
 OPSET = 17
@@ -24,8 +24,13 @@ OUTPUTS = (
     "ood_score",
     "decision",  # int32 [batch], a Decision
     "reason",  # int32 [batch], a Reason
-    "heatmap",  # float32 [batch, rows, columns] from 0 to 1, at the size of `features`
+    "heatmap",  # float32 [batch, rows, columns] from 0 to 1, stretched over the whole scan
+    "familiar",  # bool [batch]: like the scans that calibrated the model
 )
+CHECKS = ("unreadable", "novelty", "other_disease")
+"""Further outputs, float32 [batch], of the models that have these checks. Low is good."""
+ATTENTION = "attention_"
+"""Begins the name of each attention layer's output, float32 [batch, rows, columns]."""
 
 SWEEP = (0.9, 0.95, 0.97, 0.99)
 """The coverages whose floors a model records beside its own, for reports to compare."""
@@ -47,7 +52,7 @@ class Decision(IntEnum):
 
 
 class Reason(IntEnum):
-    """The first triage rule that a scan met, in the order in which they are tried."""
+    """The first triage rule that a scan met. 1, 7 and 8 reject it, and the others refer it."""
 
     CONFIDENT = 0
     UNLIKE_TRAINING = 1
@@ -56,6 +61,11 @@ class Reason(IntEnum):
     HIGH_ENTROPY = 4
     HIGH_SPREAD = 5
     ALWAYS_REFERRED = 6
+    UNREADABLE = 7
+    UNLIKE_ANY_SCAN = 8
+    OTHER_DISEASE = 9
+    UNUSUAL = 10
+    UNFAMILIAR = 11
 
 
 @dataclass(frozen=True)
@@ -68,6 +78,11 @@ class Calibration:
             patients were enough to reach them.
         max_risk: The certified bound on the error among trusted scans, if one was asked for.
         scans, patients: How many set the thresholds.
+        ood_threshold: The largest `ood_score` of a familiar scan. Above it a scan is rejected,
+            unless the model has an `unreadable_threshold`.
+        far_threshold, novelty_threshold: The `novelty` above which a scan is rejected, and referred.
+        trusts_unfamiliar: True only for a model that was trained on several sources.
+        guaranteed: False where the coverage is an estimate from folds.
     """
 
     temperature: float
@@ -82,6 +97,12 @@ class Calibration:
     max_risk: float | None
     scans: int
     patients: int
+    unreadable_threshold: float | None = None
+    far_threshold: float | None = None
+    novelty_threshold: float | None = None
+    other_disease_threshold: float | None = None
+    trusts_unfamiliar: bool = False
+    guaranteed: bool = True
 
 
 @dataclass(frozen=True)
@@ -91,7 +112,10 @@ class Metadata:
     Attributes:
         size: Height and width to which a scan is resized.
         head: What turns the embedding into logits. Heatmaps always explain the softmax head.
+        mc_samples: 0 for a model whose head has no dropout.
         split_by: "image" marks a model whose splits may share patients.
+        heatmap: How the `heatmap` output is made.
+        overlap_checked: False if the calibration scans may have trained the model.
     """
 
     classes: tuple[str, ...]
@@ -104,6 +128,8 @@ class Metadata:
     split_by: Literal["patient", "image"] = "patient"
     calibration: Calibration | None = None
     format_version: int = FORMAT_VERSION
+    heatmap: Literal["grad-cam", "lesion-map"] = "grad-cam"
+    overlap_checked: bool = True
 
     @property
     def fitted(self) -> Calibration:
@@ -120,8 +146,13 @@ class Metadata:
         fields = json.loads(text, object_hook=_with_tuples)
         check_format(fields["format_version"], source)
         if fields["calibration"] is not None:
-            fields["calibration"] = Calibration(**fields["calibration"])
-        return cls(**fields)
+            fields["calibration"] = _known(Calibration, fields["calibration"])
+        return _known(cls, fields)
+
+
+def _known[T](kind: type[T], fields: dict[str, Any]) -> T:
+    """A later release may add fields within the same format version."""
+    return kind(**{name: fields[name] for name in kind.__annotations__ if name in fields})
 
 
 def _with_tuples(fields: dict[str, object]) -> dict[str, object]:

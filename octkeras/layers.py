@@ -10,6 +10,7 @@ from octkeras.reliability.conformal import ConformalSets
 from octkeras.reliability.grad_cam import GradCAM
 from octkeras.reliability.mahalanobis import MahalanobisScore
 from octkeras.reliability.mc_dropout import MCDropout
+from octkeras.reliability.probe import LesionMap, Probe
 from octkeras.reliability.tail import Tail
 from octkeras.reliability.temperature import TemperatureScaling
 from octkeras.reliability.triage import Triage
@@ -21,13 +22,15 @@ __all__ = [
     "FillMargins",
     "GradCAM",
     "LayerScale",
-    "RetinaWindow",
-    "Standardize",
     "LearnedPositions",
+    "LesionMap",
     "MCDropout",
     "MahalanobisScore",
+    "Probe",
+    "RetinaWindow",
     "ScanScaling",
     "SelfAttention",
+    "Standardize",
     "Tail",
     "TemperatureScaling",
     "TreeEnsemble",

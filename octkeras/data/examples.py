@@ -1,6 +1,5 @@
 """Decoded scans with their labels and patients, as fitting and calibration take them."""
 
-from octkeras.data.entries import label_classes
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from octkeras.contract import OctkerasError
+from octkeras.data.entries import label_classes
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,9 @@ class Examples:
             raise OctkerasError(
                 f"There are {len(rows)} scans, {len(names)} labels and {len(patients)} patient ids."
             )
-        names = [classes[n] if isinstance(n, int) and 0 <= n < len(classes) else str(n) for n in names]
+        names = [
+            classes[n] if isinstance(n, int) and 0 <= n < len(classes) else str(n) for n in names
+        ]
         if unknown := {it for name in set(names) for it in label_classes(name)} - set(classes):
             raise OctkerasError(f"The labels {sorted(unknown)} are not among {list(classes)}.")
         sources = np.full(len(rows), "") if sources is None else np.asarray(sources)

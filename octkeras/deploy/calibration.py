@@ -1,8 +1,8 @@
 """Calibrate a verdict on the ONNX trunk that it is deployed with."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -12,64 +12,88 @@ from scipy import stats
 from octkeras.contract import OctkerasError, Precision
 from octkeras.data.examples import Examples
 from octkeras.deploy.conversion import convert_trunk, trunk_of
-from octkeras.deploy.export import run_trunk
+from octkeras.deploy.export import run_trunk, write_onnx
 from octkeras.deploy.precision import with_precision
 from octkeras.deploy.sessions import Graph
-from octkeras.reliability.calibration import Prospects, adapt_tail, measurer
+from octkeras.models.inference import without_tf32
+from octkeras.reliability.calibration import Boost, adapt_tail, measurer
+from octkeras.reliability.half_weights import save_verdict
 from octkeras.reliability.tail import Tail
-from octkeras.runs.model_files import ModelFiles
+from octkeras.reliability.thresholds import Prospects
+from octkeras.reliability.verdict import assemble, parts
+from octkeras.runs.folder import KERAS, ONNX
 from octkeras.runs.settings import Rules
 
 AGREEMENT_SCANS = 256
 MIN_AGREEMENT = 0.9
 
 
-class Fitted(NamedTuple):
-    """`agreement` is the share of validation scans that a newly reduced trunk labels as before."""
+@dataclass(frozen=True, eq=False)
+class Deployed:
+    """A verdict with its ONNX trunk. `train`, `calibrate` and `export` all go through this.
 
-    trunk: onnx.ModelProto
-    prospects: Prospects
+    Attributes:
+        graph: The ONNX trunk whose features the tail was fitted on, if there is one.
+        agreement: The share of validation scans that a newly reduced trunk labels as before.
+    """
+
+    trunk: keras.Model
+    tail: Tail
+    graph: onnx.ModelProto | None = None
+    check_on: Examples | None = None
+    prospects: Prospects | None = None
     agreement: float | None = None
 
+    @classmethod
+    def of(cls, verdict: keras.Model, onnx_file: Path | None = None) -> Deployed:
+        trunk, tail = parts(verdict)
+        if onnx_file:
+            return cls(trunk, tail, trunk_of(onnx_file, trunk))
+        return cls(trunk, tail, convert_trunk(trunk) if tail.metadata.precision == "fp32" else None)
 
-def own_trunk(files: ModelFiles, trunk: keras.Model, tail: Tail) -> onnx.ModelProto | None:
-    """The ONNX trunk whose features the tail was fitted on, if it can be had."""
-    if files.onnx:
-        return trunk_of(files.onnx, trunk)
-    return convert_trunk(trunk) if tail.metadata.precision == "fp32" else None
-
-
-def fit_in_precision(
-    trunk: keras.Model,
-    tail: Tail,
-    precision: Precision,
-    roles: Mapping[str, Examples],
-    rules: Rules,
-    *,
-    fitted_on: onnx.ModelProto | None = None,
-) -> Fitted:
-    """Adapt the tail to the features of the ONNX trunk that it will be deployed with.
-
-    Args:
-        fitted_on: The trunk that the tail was fitted on before, which is kept if it has this
-            precision.
-    """
-    if fitted_on is not None and precision == tail.metadata.precision:
-        return Fitted(fitted_on, adapt_tail(tail, run_trunk(fitted_on), rules, **roles, twin=None))
-    exact = convert_trunk(trunk)
-    reduced = with_precision(exact, precision, roles.get("train") or roles["validation"])
-    run, sample = run_trunk(reduced), roles["validation"].sample(AGREEMENT_SCANS)
-    twin = None if precision == "fp32" else run_trunk(exact)
-    agreement = _agreement(tail, run, twin, sample) if twin else None
-    if "train" not in roles:
-        if fitted_on is None:
-            raise OctkerasError(
-                f"This model's thresholds belong to its {tail.metadata.precision} ONNX file. Give "
-                "the run folder, which holds both."
+    def calibrated(
+        self,
+        roles: Mapping[str, Examples],
+        rules: Rules,
+        precision: Precision,
+        *,
+        teach: bool = True,
+        boost: Boost | None = None,
+    ) -> Deployed:
+        """Adapt the tail to the features of a trunk in `precision`, as `adapt_tail` does."""
+        tail, graph, twin, agreement = self.tail, self.graph, None, None
+        if graph is None or precision != tail.metadata.precision:
+            exact = convert_trunk(self.trunk)
+            graph = with_precision(exact, precision, roles.get("train") or roles["validation"])
+            run, sample = run_trunk(graph), roles["validation"].sample(AGREEMENT_SCANS)
+            twin = None if precision == "fp32" else run_trunk(exact)
+            agreement = _agreement(tail, run, twin, sample) if twin else None
+            if "train" not in roles:
+                _carry_rejection(tail, run, run_trunk(self._own_graph()), sample)
+            tail.metadata = replace(tail.metadata, precision=precision)
+        else:
+            run = run_trunk(graph)
+        with without_tf32():
+            tail, prospects = adapt_tail(
+                tail, run, rules, roles, twin=twin, teach=teach, boost=boost
             )
-        _carry_rejection(tail, run, run_trunk(fitted_on), sample)
-    tail.metadata = replace(tail.metadata, precision=precision)
-    return Fitted(reduced, adapt_tail(tail, run, rules, **roles, twin=twin), agreement)
+        return Deployed(self.trunk, tail, graph, roles["validation"], prospects, agreement)
+
+    def write_onnx(self, path: Path) -> None:
+        write_onnx(self.trunk, self.tail, self._own_graph(), path, self.check_on)
+
+    def save(self, folder: Path, *, half: bool) -> None:
+        """Write a run's two model files."""
+        self.write_onnx(folder / ONNX)
+        save_verdict(assemble(self.trunk, self.tail), folder / KERAS, half=half)
+
+    def _own_graph(self) -> onnx.ModelProto:
+        if self.graph is None:
+            raise OctkerasError(
+                f"This model's thresholds belong to its {self.tail.metadata.precision} ONNX file. "
+                "Give the run folder, which holds both."
+            )
+        return self.graph
 
 
 def _agreement(tail: Tail, reduced: Graph, exact: Graph, scans: Examples) -> float:
@@ -79,7 +103,9 @@ def _agreement(tail: Tail, reduced: Graph, exact: Graph, scans: Examples) -> flo
         for trunk in (reduced, exact)
     )
     agreement, changed = float(np.mean(after == before)), after != before
-    spoiled, mended = (np.sum(changed & (found == scans.labels)) for found in (before, after))
+    spoiled, mended = (
+        np.sum(changed & scans.allowed[range(len(scans)), found]) for found in (before, after)
+    )
     if agreement < MIN_AGREEMENT and stats.binom.sf(spoiled - 1, spoiled + mended, 0.5) < 0.05:
         raise OctkerasError(
             f"In this precision only {agreement:.0%} of the validation scans keep their label, and "
@@ -94,5 +120,6 @@ def _carry_rejection(tail: Tail, new: Graph, old: Graph, scans: Examples) -> Non
         np.asarray(tail.mahalanobis(measurer(tail.represent, trunk)(scans, "Comparing")["vector"]))
         for trunk in (new, old)
     )
-    threshold = tail.triage.max_ood_score
-    threshold.assign(threshold.numpy() * np.median(after / before))
+    if (fitted := tail.metadata.fitted).ood_threshold is not None:
+        scaled = float(fitted.ood_threshold * np.median(after / before))
+        tail.set_calibration(replace(fitted, ood_threshold=scaled))

@@ -13,15 +13,17 @@ import keras
 import onnx
 import onnxruntime
 import tensorflow as tf
-import tf2onnx
 from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from octkeras import __version__
 from octkeras.contract import INPUT, METADATA_KEY, OPSET, OUTPUTS, OctkerasError
-from octkeras.deploy.gradient_ops import HANDLERS
+from octkeras.deploy.checksum import CHECKSUM_KEY, verify
+from octkeras.private_api import process_tf_graph
 from octkeras.reliability.tail import Tail
 
+THRESHOLD_WEIGHTS = ("temperature", "floors", "max_entropy")
+"""These keep their names in the file, so that they can be set without TensorFlow."""
 IR_VERSION = 8  # the one that goes with the opset; a later one would shut out older runtimes
 
 
@@ -52,11 +54,12 @@ def join(trunk: onnx.ModelProto, tail: Tail) -> onnx.ModelProto:
 def trunk_of(path: Path, trunk: keras.Model) -> onnx.ModelProto:
     """The trunk inside a verdict file, in whatever precision it has."""
     try:
-        model = onnx.load(path)
+        model = onnx.load_from_string(content := path.read_bytes())
         graph = model.graph
         graph.node.remove(next(node for node in graph.node if node.name == "tail"))
     except (OSError, DecodeError, StopIteration) as error:
         raise OctkerasError(f"{path} is damaged, or is not an octkeras export.") from error
+    verify(content, {it.key: it.value for it in model.metadata_props}.get(CHECKSUM_KEY), path)
     del graph.output[:], model.metadata_props[:]
     graph.output.extend(
         _batched(name, onnx.TensorProto.FLOAT, x.shape[1:]) for name, x in trunk.output.items()
@@ -67,23 +70,24 @@ def trunk_of(path: Path, trunk: keras.Model) -> onnx.ModelProto:
 def _convert_tail(tail: Tail, trunk: onnx.ModelProto) -> onnx.GraphProto:
     """The tail of one scan, under a `Scan` node that runs it over the batch.
 
-    With every shape known, Grad-CAM's gradient needs no operator that ONNX lacks, and no scan's
-    verdict can depend on its batch.
+    So every shape is known, and no scan's verdict can depend on its batch.
     """
 
     def one_scan(inputs: Mapping[str, Any]) -> dict[str, Any]:
         outputs = tail({name.removeprefix("one/"): x[None] for name, x in inputs.items()})
-        return {f"one/{name}": tf.squeeze(outputs[name], 0) for name in OUTPUTS}
+        outputs = {name: outputs[name] for name in OUTPUTS} | outputs
+        return {f"out/{name}": tf.squeeze(x, 0) for name, x in outputs.items()}
 
     sources = trunk.graph.output
     specs = {f"one/{x.name}": tf.TensorSpec(_shape(x)[1:]) for x in sources}
     body = _convert(tail, one_scan, specs, prefix="tail/")
+    names = [x.name.removeprefix("out/") for x in body.output]
     outputs = [
         _batched(name, x.type.tensor_type.elem_type, _shape(x))
-        for name, x in zip(OUTPUTS, body.output, strict=True)
+        for name, x in zip(names, body.output, strict=True)
     ]
     inputs = [x.name for x in sources]
-    node = helper.make_node("Scan", inputs, OUTPUTS, "tail", body=body, num_scan_inputs=len(inputs))
+    node = helper.make_node("Scan", inputs, names, "tail", body=body, num_scan_inputs=len(inputs))
     return helper.make_graph([node], "tail", sources, outputs)
 
 
@@ -94,7 +98,10 @@ def _convert(
     prefix: str,
 ) -> onnx.GraphProto:
     """Trace `forward`. Inputs and outputs keep their names, and all else takes the prefix."""
-    weights = {f"{prefix}weight_{i}": variable for i, variable in enumerate(layer.weights)}
+    weights = {
+        prefix + (v.name if v.name in THRESHOLD_WEIGHTS else f"weight_{i}"): v
+        for i, v in enumerate(layer.weights)
+    }
     specs = {**specs} | {name: tf.TensorSpec(v.shape, v.dtype) for name, v in weights.items()}
     tensors: dict[str, Any] = {}
     outputs: dict[str, Any] = {}
@@ -108,21 +115,16 @@ def _convert(
         outputs.update({name: tf.identity(x, name) for name, x in results.items()})
 
     traced = trace.get_concrete_function().graph
-    for (
-        constant,
-        placeholder,
-    ) in traced.captures:  # large tensors that a layer keeps outside weights
+    for constant, placeholder in traced.captures:  # large tensors kept outside the weights
         name = f"{prefix}constant_{len(weights)}"
         weights[name], tensors[name] = constant, placeholder
-    converted = tf2onnx.tfonnx.process_tf_graph(
+    converted = process_tf_graph(
         traced,
         opset=OPSET,
         input_names=[x.name for x in tensors.values()],
         output_names=[x.name for x in outputs.values()],
         tensors_to_rename={x.name: name for name, x in (tensors | outputs).items()},
-        custom_op_handlers=HANDLERS,
     )
-    converted.topological_sort(converted.get_nodes())
     # tf2onnx only logs what it cannot convert.
     if unknown := {n.type for n in converted.get_nodes() if not _is_onnx(n)}:
         raise OctkerasError(f"ONNX has no operator for TensorFlow's {', '.join(sorted(unknown))}.")

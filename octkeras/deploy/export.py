@@ -6,14 +6,15 @@ import keras
 import numpy as np
 import onnx
 
-from octkeras.contract import OctkerasError
+from octkeras.contract import CHECKS, OctkerasError
 from octkeras.data.examples import Examples
 from octkeras.data.phantoms import CLASSES, draw_phantom
 from octkeras.data.prepare import prepare
 from octkeras.data.writing import atomic_path
+from octkeras.deploy.checksum import with_checksum
 from octkeras.deploy.conversion import join
 from octkeras.deploy.sessions import Graph, OnnxGraph, Outputs
-from octkeras.models.inference import compiled
+from octkeras.models.inference import compiled, without_tf32
 from octkeras.reliability.tail import Tail
 from octkeras.reliability.triage import top_class
 
@@ -23,7 +24,9 @@ _TOLERANCES = {
     "ood_score": 1e-3,
     "entropy": 1e-2,
     "mc_std": 1e-2,
-    "heatmap": 1e-2,
+    **dict.fromkeys(("prediction_set", "decision", "reason", "familiar"), 0),
+    "heatmap": 5e-2,
+    **dict.fromkeys(CHECKS, 1e-2),
 }
 
 
@@ -47,8 +50,9 @@ def write_onnx(
     # A reduced trunk is not meant to equal Keras's, and was compared by its labels.
     reference = compiled(trunk) if tail.metadata.precision == "fp32" else run_trunk(converted)
     with atomic_path(path) as partial:
-        onnx.save(join(converted, tail), partial, format="protobuf")
-        _compare(OnnxGraph(partial)(scans), tail, reference(scans))
+        partial.write_bytes(with_checksum(join(converted, tail)))
+        with without_tf32():
+            _compare(OnnxGraph(partial)(scans), tail, reference(scans))
 
 
 def _compare(found: Outputs, tail: Tail, maps: Outputs) -> None:
@@ -57,12 +61,14 @@ def _compare(found: Outputs, tail: Tail, maps: Outputs) -> None:
     # Keras goes on from the file's own embedding and class, and the embedding is compared too.
     if tail.trees is not None:
         measures["logits"] = tail.trees(found["embedding"])
-    expected = tail.decide(measures)
-    expected["heatmap"] = tail.grad_cam(maps["features"], top_class(found["probabilities"]))
-    for name, tolerance in _TOLERANCES.items():
-        wanted = np.asarray(expected[name])
+    expected = tail.decide(measures) | tail.maps(maps, top_class(found["probabilities"]))
+    # Likewise for a score that sits on its threshold: the file's own scores must give its verdict.
+    expected["prediction_set"] = tail.conformal(found["probabilities"])
+    expected |= tail.triage(found)
+    for name in (name for name in _TOLERANCES if name in expected):
+        wanted = np.asarray(expected[name], float)
         gap = np.max(np.abs(found[name] - wanted) / np.maximum(np.abs(wanted), 1))
-        if not gap <= tolerance:
+        if not gap <= _TOLERANCES[name]:
             raise OctkerasError(
                 f"The ONNX model differs from Keras in {name}, by {gap:.2g}, so it was not kept."
             )

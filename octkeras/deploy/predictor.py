@@ -14,6 +14,7 @@ from octkeras.data.prepare import prepare
 from octkeras.data.scans import Scan, ScanError, Source, find_sources, is_small, read_scans
 from octkeras.data.threads import map_ahead, thread_count
 from octkeras.data.volumes import VOLUME_COLUMNS, by_volume
+from octkeras.deploy.checksum import CHECKSUM_KEY, verify
 from octkeras.deploy.rows import Row, columns, error_row, verdict_row
 from octkeras.deploy.sessions import Graph, OnnxGraph, Outputs
 from octkeras.runs.model_files import ModelFiles, resolve
@@ -113,11 +114,12 @@ def open_files(files: ModelFiles) -> Predictor:
 
 def _open_onnx(path: Path) -> Predictor:
     try:
-        graph = OnnxGraph(path.read_bytes())  # bytes, as the file may be replaced while in use
+        graph = OnnxGraph(content := path.read_bytes())  # as it may be replaced while in use
     except Exception as error:  # ONNX Runtime's errors share no base class
         raise OctkerasError(f"{path} cannot be opened as an ONNX model: {error}") from error
-    text = graph.session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
-    if text is None:
+    stored = graph.session.get_modelmeta().custom_metadata_map
+    verify(content, stored.get(CHECKSUM_KEY), path)
+    if (text := stored.get(METADATA_KEY)) is None:
         raise OctkerasError(f"{path} has no octkeras metadata. Make it with: octkeras export.")
     return Predictor(Metadata.from_json(text, path), graph)
 

@@ -22,12 +22,17 @@ _REASONS = {
         "unstable under dropout (spread {mc_std:.3g}, limit {limits.spread_threshold:.3g})"
     ),
     Reason.ALWAYS_REFERRED: "{label} is always referred",
+    Reason.UNREADABLE: "not a readable B-scan",
+    Reason.UNLIKE_ANY_SCAN: "unlike the B-scans of any scanner that the model knows",
+    Reason.OTHER_DISEASE: "may be a disease that the model does not know",
+    Reason.UNUSUAL: "unusual for {label}, so it may be a disease that the model does not know",
+    Reason.UNFAMILIAR: "unlike the scans that calibrated the model, which knows only one source",
 }
 
 
 def columns(classes: Sequence[str]) -> list[str]:
     start = ["path", "frame", "label", "confidence", *(f"p_{name}" for name in classes)]
-    return [*start, "prediction_set", *_SCORES, "decision", "reason"]
+    return [*start, "prediction_set", *_SCORES, "decision", "reason", "familiar"]
 
 
 def verdict_row(path: str, frame: int, verdict: Mapping[str, Any], metadata: Metadata) -> Row:
@@ -51,6 +56,8 @@ def verdict_row(path: str, frame: int, verdict: Mapping[str, Any], metadata: Met
         **scores,
         "decision": decision.name.lower(),
         "reason": reason,
+        # The first release's files have no such output, and reject whatever is unfamiliar.
+        "familiar": bool(verdict.get("familiar", decision is not Decision.REJECT)),
     }
 
 

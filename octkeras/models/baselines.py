@@ -1,7 +1,5 @@
 """The five backbones that DAVis-Net's paper screens, under its common head."""
 
-from octkeras.models.framing import framed
-from octkeras.models.dinov2 import dinov2
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -12,6 +10,8 @@ from keras import applications, layers
 
 from octkeras.contract import OctkerasError
 from octkeras.models import davisnet, resnet
+from octkeras.models.dinov2 import dinov2
+from octkeras.models.framing import framed
 from octkeras.models.graph import replay
 from octkeras.models.pretrained import Weights, load_timm
 from octkeras.models.scaling import CENTRED, IMAGENET, ScanScaling

@@ -44,12 +44,16 @@ class CBAM(layers.Layer):
         pooled = [pool(refined, axis=-1, keepdims=True) for pool in (ops.mean, ops.max)]
         return channel, ops.sigmoid(self.locate(ops.concatenate(pooled, axis=-1)))
 
-    def call(self, features: Any) -> Any:
+    def call(self, features: Any, return_attention: bool = False) -> Any:
+        """With `return_attention`, also the spatial weights `[batch, h, w]`."""
         channel, spatial = self.attention(features)
-        return features * channel * spatial
+        output = features * channel * spatial
+        return (output, ops.squeeze(spatial, -1)) if return_attention else output
 
-    def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
-        return input_shape
+    def compute_output_spec(self, features: Any, return_attention: bool = False) -> Any:
+        output = keras.KerasTensor(features.shape, self.compute_dtype)
+        spatial = keras.KerasTensor(features.shape[:-1], self.compute_dtype)
+        return (output, spatial) if return_attention else output
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"reduction": self.reduction, "kernel_size": self.kernel_size}

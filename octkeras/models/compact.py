@@ -1,6 +1,5 @@
 """A small network: DAVis-Net's attention and heads on a trimmed ResNet-18."""
 
-from octkeras.models.framing import framed
 from typing import Any
 
 import keras
@@ -9,6 +8,7 @@ from keras import layers
 from octkeras.models import resnet
 from octkeras.models.cbam import CBAM
 from octkeras.models.davisnet import auxiliary_head, main_head
+from octkeras.models.framing import framed
 from octkeras.models.pretrained import Weights, load_timm
 
 RESNET18_REPO = "timm/resnet18.tv_in1k"

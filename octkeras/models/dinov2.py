@@ -29,7 +29,9 @@ class LayerScale(layers.Layer):
 
 def dinov2(scan: Any, weights: Weights) -> Any:
     """The patch tokens of the last block, as a map."""
-    x = layers.Conv2D(WIDTH, PATCH, PATCH, name="patches")(ScanScaling(**IMAGENET, name="scaling")(scan))
+    x = layers.Conv2D(WIDTH, PATCH, PATCH, name="patches")(
+        ScanScaling(**IMAGENET, name="scaling")(scan)
+    )
     grid = x.shape[1:3]
     x = layers.Reshape((-1, WIDTH), name="tokens")(x)
     x = LearnedPositions(name="positions")(layers.ZeroPadding1D((1, 0), name="class_token")(x))
@@ -45,7 +47,10 @@ def dinov2(scan: Any, weights: Weights) -> Any:
 
 def _block(x: Any, name: str) -> Any:
     attention = [SelfAttention(HEADS, WIDTH // HEADS, name=f"{name}.attention")]
-    mlp = [layers.Dense(4 * WIDTH, gelu, name=f"{name}.mlp.fc1"), layers.Dense(WIDTH, name=f"{name}.mlp.fc2")]
+    mlp = [
+        layers.Dense(4 * WIDTH, gelu, name=f"{name}.mlp.fc1"),
+        layers.Dense(WIDTH, name=f"{name}.mlp.fc2"),
+    ]
     for number, steps in enumerate((attention, mlp), 1):
         update = layers.LayerNormalization(epsilon=1e-6, name=f"{name}.norm{number}")(x)
         for step in (*steps, LayerScale(name=f"{name}.layer_scale{number}")):
@@ -60,7 +65,9 @@ def _as_map(tokens: Any, grid: tuple[int, int]) -> Any:
 
 def _through_map(tokens: Any, grid: tuple[int, int]) -> Any:
     """The same tokens, by way of a `mid_features` map."""
-    patches = layers.Reshape((-1, WIDTH))(layers.Identity(name="mid_features")(_as_map(tokens, grid)))
+    patches = layers.Reshape((-1, WIDTH))(
+        layers.Identity(name="mid_features")(_as_map(tokens, grid))
+    )
     return layers.Concatenate(axis=1)([layers.Cropping1D((0, patches.shape[1]))(tokens), patches])
 
 
@@ -73,10 +80,14 @@ def _load(model: keras.Model, weights: Weights, grid: tuple[int, int]) -> None:
         kernel, bias = pair("embeddings.patch_embeddings.projection")
         first, rest = np.split(tensor("embeddings.position_embeddings")[0], [1])
         rest = rest.reshape(_PRETRAINED_SIDE, _PRETRAINED_SIDE, WIDTH).transpose(2, 0, 1)
-        resized = [cv2.resize(plane, grid[::-1], interpolation=cv2.INTER_CUBIC).ravel() for plane in rest]
+        resized = [
+            cv2.resize(plane, grid[::-1], interpolation=cv2.INTER_CUBIC).ravel() for plane in rest
+        ]
         own = {
             "patches": [kernel.swapaxes(0, 1), bias],
-            "positions": [np.vstack([first + tensor("embeddings.cls_token")[0], np.transpose(resized)])],
+            "positions": [
+                np.vstack([first + tensor("embeddings.cls_token")[0], np.transpose(resized)])
+            ],
             "layernorm": pair("layernorm"),
         }
         for layer in (layer for layer in model.layers if layer.weights):

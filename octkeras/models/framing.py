@@ -8,6 +8,7 @@ from keras import ops
 
 WHITE = 235  # a margin that registration left is at least this bright
 COARSE = (64, 32)  # the grid on which the retina is found
+UNCROPPED = (64, 32)  # the grid of a map that is put back over the whole scan
 SMOOTHING = 0.16  # of the width: follows the eye's curve, and not a lesion's
 WINDOW_SPREADS = 8.5  # the window's height, in mean distances of bright tissue from its centre
 WINDOW_RANGE = (0.33, 1.1)  # of the scan's height
@@ -110,6 +111,17 @@ def framed(scan: Any, *, crop_to_retina: bool, standardize: bool) -> Any:
     return Standardize(name="standardize")(x) if standardize else x
 
 
+def over_whole_scan(maps: Any, window: Any) -> Any:
+    """Put maps `[batch, rows, columns]` of a crop back where it was cut from, with 0 outside it."""
+    across = _averaging(window.shape[-1], UNCROPPED[1])
+    top, span = (ops.matmul(window[:, i : i + 1], across) for i in (0, 1))
+    depths = (_centres(UNCROPPED[0])[:, None] - top) / span
+    inside = ops.cast(ops.abs(depths - 0.5) <= 0.5, "float32")
+    return inside * sample_columns(
+        ops.matmul(maps, _averaging(maps.shape[2], UNCROPPED[1])), depths
+    )
+
+
 def sample_columns(images: Any, depths: Any) -> Any:
     """Interpolate `[batch, height, width]` at `[batch, rows, width]` depths from 0 to 1.
 
@@ -135,14 +147,14 @@ def _centres(count: int) -> np.ndarray:
 
 
 def _averaging(before: int, after: int) -> np.ndarray:
-    """The `[before, after]` matrix that shrinks an axis."""
+    """The `[before, after]` matrix that resizes an axis."""
     gaps = np.abs(_centres(before)[:, None] - _centres(after)) * min(before, after)
     weights = np.maximum(1 - gaps, 0)
     return weights / weights.sum(axis=0)
 
 
 def _smoothed(mass: Any, moment: Any, width: int) -> Any:
-    """The columns' depths `moment / mass` at `width` places, by weighted local linear regression."""
+    """The columns' depths `moment / mass` at `width` places, by local linear regression."""
     offsets = _centres(mass.shape[1])[:, None] - _centres(width)
     near = np.exp(-0.5 * (offsets / SMOOTHING) ** 2)
     s0, s1, s2 = (ops.matmul(mass, near * offsets**power) for power in range(3))

@@ -14,7 +14,9 @@ from octkeras.models.davisnet import classifier
 from octkeras.models.scaling import ScanScaling
 
 
-def build_vit(source: str, classes: int, *, pretrained: bool, size: int, dropout: float) -> keras.Model:
+def build_vit(
+    source: str, classes: int, *, pretrained: bool, size: int, dropout: float
+) -> keras.Model:
     """A linear head on the mean patch token, as RETFound is fine-tuned.
 
     Args:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from octkeras.reliability.adaptable import Adaptable
-from octkeras.reliability.quantiles import conformal_quantile
+from octkeras.reliability.thresholds import conformal_floors
 
 
 @keras.saving.register_keras_serializable("octkeras")
@@ -35,7 +35,10 @@ class ConformalSets(Adaptable):
     def adapt(
         self, probabilities: ArrayLike, labels: ArrayLike, patients: ArrayLike | None = None
     ) -> None:
-        """Fit on scans that fitted nothing else. Without `patients`, each scan is one."""
+        """Fit on scans that fitted nothing else. Without `patients`, each scan is one.
+
+        `labels` are class indices, or rows of the classes that each label allows.
+        """
         if not self.built:
             self.build(np.shape(probabilities))
         self.floors.assign(
@@ -50,23 +53,3 @@ class ConformalSets(Adaptable):
     def get_config(self) -> dict[str, Any]:
         own = {"coverage": self.coverage, "class_conditional": self.class_conditional}
         return super().get_config() | own
-
-
-def conformal_floors(
-    probabilities: ArrayLike,
-    labels: ArrayLike,
-    patients: ArrayLike | None,
-    coverage: float,
-    class_conditional: bool,
-) -> np.ndarray:
-    """For each class, the least probability that enters the set."""
-    probabilities, labels = np.asarray(probabilities), np.asarray(labels)
-    patients = np.arange(len(labels)) if patients is None else np.asarray(patients)
-    # -p ranks as the usual 1 - p does, and loses no digits of a tiny probability.
-    scores, classes = -probabilities[np.arange(len(labels)), labels], probabilities.shape[1]
-    if class_conditional:
-        groups = [labels == c for c in range(classes)]
-        limits = [conformal_quantile(scores[g], coverage, patients[g]) for g in groups]
-    else:
-        limits = [conformal_quantile(scores, coverage, patients)] * classes
-    return np.maximum(-np.array(limits), 0)

@@ -3,18 +3,18 @@
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 from numpy.typing import ArrayLike
-from scipy import optimize, special
 
 from octkeras.reliability.adaptable import Adaptable
+from octkeras.reliability.thresholds import fit_temperature
 
 
 @keras.saving.register_keras_serializable("octkeras")
 class TemperatureScaling(Adaptable):
     """Turn logits `[batch, classes]` into calibrated probabilities, `softmax(logits / T)`.
 
+    >>> import numpy as np
     >>> layer = TemperatureScaling()
     >>> layer.adapt([[2.0, 0.0]] * 4, [0, 0, 0, 1])  # right three times in four
     >>> layer(np.array([[2.0, 0.0]])).numpy().round(2)
@@ -27,18 +27,8 @@ class TemperatureScaling(Adaptable):
         self.built = True
 
     def adapt(self, logits: ArrayLike, labels: ArrayLike) -> None:
-        """Choose the T from 0.05 to 20 that makes held-out `labels` most likely.
-
-        If no scan is misclassified, the likelihood grows without end as T falls. T is then 1.
-        """
-        logits, labels = np.asarray(logits, float), np.asarray(labels)
-
-        def loss(log_t: float) -> float:
-            log_p = special.log_softmax(logits / np.exp(log_t), axis=1)
-            return -log_p[np.arange(len(labels)), labels].mean()
-
-        best = optimize.minimize_scalar(loss, bounds=np.log([0.05, 20]), method="bounded").x
-        self.temperature.assign(np.exp(best) if (logits.argmax(1) != labels).any() else 1.0)
+        """Fit on held-out scans, as `fit_temperature` says."""
+        self.temperature.assign(fit_temperature(logits, labels))
         self.adapted = True
 
     def call(self, logits: Any) -> Any:

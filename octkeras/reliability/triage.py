@@ -1,21 +1,21 @@
 """Trust, refer or reject, by the rules of both papers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
 from keras import ops
 from numpy.typing import ArrayLike
 
-from octkeras.contract import Reason
 from octkeras.reliability.adaptable import Adaptable
 from octkeras.reliability.quantiles import quantile
+from octkeras.reliability.rules import triage
 
 
 @keras.saving.register_keras_serializable("octkeras")
 class Triage(Adaptable):
-    """Give each scan a `decision` and a `reason`, int32 `[batch]`, as `octkeras.contract` codes.
+    """Give each scan its `decision`, `reason` and `familiar`, as `octkeras.contract` has them.
 
     It takes a dict of `probabilities`, `prediction_set`, `entropy`, `mc_std` and `ood_score`. A
     scan is rejected if it is unlike the training scans. It is referred unless its set holds its
@@ -24,13 +24,23 @@ class Triage(Adaptable):
     Args:
         max_spread: The largest `mc_std` that is trusted, or None for any.
         always_refer: Indices of the classes that are never trusted.
+        limits: Thresholds of further scores, named as in `contract.Calibration`. With an
+            `unreadable_threshold`, an unfamiliar scan is referred in place of being rejected.
+        trusts_unfamiliar: It is not even referred for that.
     """
 
     def __init__(
-        self, *, max_spread: float | None = 0.15, always_refer: Sequence[int] = (), **kwargs: Any
+        self,
+        *,
+        max_spread: float | None = 0.15,
+        always_refer: Sequence[int] = (),
+        limits: Mapping[str, float] | None = None,
+        trusts_unfamiliar: bool = False,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.max_spread, self.always_refer = max_spread, tuple(always_refer)
+        self.limits, self.trusts_unfamiliar = dict(limits or {}), trusts_unfamiliar
         self.max_entropy = self.add_weight((), "zeros", name="max_entropy")
         self.max_ood_score = self.add_weight((), "zeros", name="max_ood_score")
         self.built = True
@@ -54,29 +64,21 @@ class Triage(Adaptable):
 
     def call(self, scores: dict[str, Any]) -> dict[str, Any]:
         self.require_adapted()
-        label = top_class(scores["probabilities"])
-        members = ops.cast(scores["prediction_set"], "float32")
-        allowed = [float(c not in self.always_refer) for c in range(label.shape[-1])]
-        max_spread = math.inf if self.max_spread is None else self.max_spread
-        # Each rule says what passes, so that a NaN passes none.
-        passes = {
-            Reason.UNLIKE_TRAINING: scores["ood_score"] <= self.max_ood_score,
-            Reason.EMPTY_SET: ops.sum(members, axis=-1) > 0,
-            Reason.AMBIGUOUS_SET: ops.sum(members * (1 - label), axis=-1) < 1,
-            Reason.HIGH_ENTROPY: scores["entropy"] <= self.max_entropy,
-            Reason.HIGH_SPREAD: scores["mc_std"] <= max_spread,
-            Reason.ALWAYS_REFERRED: ops.sum(label * ops.convert_to_tensor(allowed), axis=-1) > 0,
-        }
-        reason = ops.zeros_like(scores["entropy"], "int32")
-        for code, passed in reversed(passes.items()):
-            reason = ops.where(passed, reason, int(code))
-        rejected = ops.equal(reason, int(Reason.UNLIKE_TRAINING))
-        decision = ops.cast(reason > 0, "int32") + ops.cast(rejected, "int32")
-        return {"decision": decision, "reason": reason}
+        return triage(
+            ops,
+            scores,
+            top_class(scores["probabilities"]),
+            max_entropy=self.max_entropy,
+            max_ood_score=self.max_ood_score,
+            **self._rules(),
+        )
 
     def get_config(self) -> dict[str, Any]:
-        own = {"max_spread": self.max_spread, "always_refer": self.always_refer}
-        return super().get_config() | own
+        return super().get_config() | self._rules()
+
+    def _rules(self) -> dict[str, Any]:
+        names = ("max_spread", "always_refer", "limits", "trusts_unfamiliar")
+        return {name: getattr(self, name) for name in names}
 
 
 def top_class(scores: Any) -> Any:

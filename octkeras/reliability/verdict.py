@@ -1,96 +1,61 @@
 """The verdict model: a trunk and a tail in one ordinary `keras.Model`."""
 
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from zipfile import BadZipFile
+from pathlib import Path
+from zipfile import BadZipFile, is_zipfile
 
 import keras
 
 import octkeras.layers  # noqa: F401 (registers the layers that a saved model names)
-from octkeras.contract import INPUT, Enhancement, Metadata, OctkerasError
-from octkeras.data.examples import Examples
-from octkeras.models.graph import cut, join, output_shapes
-from octkeras.models.inference import compiled
-from octkeras.models.trees import TreeEnsemble
-from octkeras.reliability.calibration import adapt_tail
+from octkeras.contract import INPUT, Metadata, OctkerasError
+from octkeras.models.cutting import cut
+from octkeras.models.graph import join, output_shapes
+from octkeras.models.tracing import Trace
 from octkeras.reliability.tail import Tail
-from octkeras.runs.settings import Rules
 
-
-def adapt(
-    model: keras.Model,
-    *,
-    train: Examples,
-    validation: Examples,
-    calibration: Examples,
-    risk: Examples | None = None,
-    rules: Rules | None = None,
-    features: str = "features",
-    embedding: str = "embedding",
-    logits: str = "logits",
-    reject_on: Sequence[str] = ("mid_features",),
-    mc_samples: int = 50,
-    enhancement: Enhancement = "none",
-) -> keras.Model:
-    """Give any trained float32 classifier of 0-255 images the whole verdict.
-
-    Args:
-        train: Scans that fitted the weights.
-        validation, calibration, risk: Scans of other patients, a different group in each. `risk`
-            is needed only with `rules.max_risk`.
-        features, embedding, logits: Names of the last spatial map, a vector after it, and the
-            layer that gives logits.
-        reject_on: Names of the layers that rejection scores. Mid-level maps work best.
-        enhancement: What `prepare` did to these scans, so that prediction does it too.
-
-    Returns:
-        A model from uint8 `[batch, height, width, 1]` to a dict of `contract.OUTPUTS`. Once saved
-        as `.keras`, it is a MODEL for every command.
-    """
-    size = tuple(model.inputs[0].shape[1:3]) if hasattr(model, "inputs") else ()
-    metadata = Metadata(train.classes, size, enhancement, mc_samples=mc_samples)
-    names = {"features": features, "embedding": embedding, "logits": logits}
-    trunk, tail = split(model, metadata, names=names, reject_on=reject_on)
-    adapt_tail(
-        tail,
-        compiled(trunk),
-        rules or Rules(),
-        train=train,
-        validation=validation,
-        calibration=calibration,
-        risk=risk,
-    )
-    return assemble(trunk, tail)
+log = logging.getLogger(__name__)
 
 
 def split(
-    model: keras.Model,
+    traced: Trace,
     metadata: Metadata,
     *,
-    reject_on: Sequence[str],
+    features: str | None = None,
+    embedding: str | None = None,
+    reject_on: Sequence[str] | None = None,
+    heatmap_on: str | None = None,
     unit_length: bool = True,
-    trees: TreeEnsemble | None = None,
-    names: dict[str, str] | None = None,
 ) -> tuple[keras.Model, Tail]:
-    """A classifier's trunk, and a tail that is yet to be adapted."""
-    names = names or {}
-    embedding = names.get("embedding", "embedding")
+    """A classifier's trunk, and a tail that is yet to be adapted. A name left out is found."""
+    features = features or traced.last_map()
+    reject_on = (traced.middle_map(features),) if reject_on is None else reject_on
     if not reject_on:
         raise OctkerasError("reject_on must name a layer. Set ood_quantile=none to reject nothing.")
-    maps = [name for name in reject_on if name != embedding]
-    trunk, head = cut(model, pooled=maps, **names)
-    if any(layer.compute_dtype != "float32" for layer in trunk.layers + head.layers):
-        raise OctkerasError(
-            f"{model.name} uses mixed precision, which ONNX Runtime cannot. Build it again under "
-            "the float32 policy, and copy the weights with set_weights()."
-        )
-    if (count := head.output["logits"].shape[-1]) != len(metadata.classes):
-        raise OctkerasError(f"{model.name} has {count} logits for the classes {metadata.classes}.")
-    vectors = [f"pooled_{i}" for i in range(len(maps))] + ["embedding"] * (embedding in reject_on)
-    metadata = replace(metadata, head="softmax" if trees is None else "trees")
-    tail = Tail(head, metadata, trees=trees, reject_on=tuple(vectors), unit_length=unit_length)
+    if (count := traced.logits.shape[-1]) != len(metadata.classes):
+        raise OctkerasError(f"{traced.name} has {count} logits for the classes {metadata.classes}.")
+    maps = [name for name in reject_on if name not in (embedding, "embedding")]
+    trunk, head = cut(
+        traced, features=features, embedding=embedding, pooled=maps, middle=heatmap_on
+    )
+    if not any(isinstance(layer, keras.layers.Dropout) and layer.rate for layer in head.layers):
+        metadata = replace(metadata, mc_samples=0)
+    vectors = [f"pooled_{i}" for i in range(len(maps))] + ["embedding"] * (
+        len(maps) < len(reject_on)
+    )
+    tail = Tail(head, metadata, reject_on=tuple(vectors), unit_length=unit_length)
     tail.build(output_shapes(trunk))
+    log.info(
+        f"Cut {traced.name} at {features}, a map of {' x '.join(map(str, head.input_shape[1:]))}. "
+        f"Rejection scores {' and '.join(reject_on)}. "
+        + (
+            f"{n} MC dropout samples."
+            if (n := metadata.mc_samples)
+            else "No dropout, so no MC samples."
+        )
+    )
     return trunk, tail
 
 
@@ -100,6 +65,8 @@ def assemble(trunk: keras.Model, tail: Tail) -> keras.Model:
 
 
 def parts(verdict: keras.Model) -> tuple[keras.Model, Tail]:
+    if not _is_verdict(verdict):
+        raise OctkerasError(f"{verdict.name} has no reliability layers. Call octkeras.adapt().")
     return verdict.get_layer("trunk"), verdict.get_layer("tail")
 
 
@@ -117,6 +84,8 @@ def _is_verdict(model: keras.Model) -> bool:
 
 def load_verdict(path: str | os.PathLike[str]) -> keras.Model:
     """Open a `.keras` verdict model, in Keras's safe mode."""
+    if Path(path).is_file() and not is_zipfile(path):  # Keras would say "File not found"
+        raise OctkerasError(f"{path} cannot be opened as a Keras model: it is empty or damaged.")
     try:
         model = keras.saving.load_model(path, compile=False, safe_mode=True)
     except (OSError, ValueError, TypeError, KeyError, BadZipFile) as error:

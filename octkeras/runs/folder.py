@@ -28,7 +28,9 @@ PATIENTS = "patients.csv"
 SPLIT_COLUMNS = {"path": str, "frame": int, "label": str, "patient": str, "split": str, "hash": str}
 FITTING = ("train", "validation", "calibration", "risk")
 """The splits that fit something, from the one that shapes a model most."""
-_FITTED_SCAN = re.compile(r"(?P<hash>[0-9a-f]{32})(?: (?P<split>[a-z]+)(?: (?P<sketch>[0-9a-f]{256}))?)?")
+_FITTED_SCAN = re.compile(
+    r"(?P<hash>[0-9a-f]{32})(?: (?P<split>[a-z]+)(?: (?P<sketch>[0-9a-f]{256}))?)?"
+)
 HISTORY_COLUMNS = {"epoch": int, "stage": str} | dict.fromkeys(
     ("loss", "accuracy", "val_loss", "val_accuracy", "learning_rate", "seconds"), float
 )

@@ -30,7 +30,7 @@ Share = Annotated[float, Range(1e-9, 1 - 1e-9, "a number between 0 and 1, such a
 class Rules:
     """How the reliability layers are fitted. `docs/settings.md` explains each field."""
 
-    coverage: Share = 0.99
+    coverage: Share | None = None
     class_conditional: bool = False
     max_risk: Share | None = None
     entropy_quantile: Share | None = 0.75
@@ -38,6 +38,9 @@ class Rules:
     ood_quantile: Share | None = 0.97
     tolerant_rejection: bool = True
     always_refer: tuple[str, ...] = ()
+    readable_head: bool | None = None
+    novelty_quantile: Share | None = None
+    other_disease_quantile: Share = 0.95
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -65,6 +68,7 @@ class Settings(Rules):
     enhancement: Enhancement = "none"
     augmentation: Literal["none", "paper", "scanners", "clinics"] = "paper"
     healthy: str = "NORMAL"
+    spare_classes: tuple[str, ...] = ()
     double_minority: bool = True
     class_weights: bool = True
     cutmix: Fraction = 0.0
@@ -114,9 +118,18 @@ class Settings(Rules):
     # Verdict
     mc_samples: Positive = 50
     reject_on: tuple[str, ...] = ("mid_features",)
+    heatmap_on: str | None = "mid_features"
     unit_length: bool = True
     precision: Precision = "fp32"
     half_weights: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.max_risk and self.split_by == "image":
+            raise OctkerasError(
+                "A risk cannot be certified with `split_by='image'`, as one patient could be "
+                "counted many times. Give patient ids, or leave out `max_risk`."
+            )
 
     @classmethod
     def of(cls, recipe: str = "davisnet", /, **changes: object) -> Settings:
@@ -157,6 +170,7 @@ _COMPACT = {
     "monitor": "last",
     "patience": None,
     "reject_on": ("layer2.1.relu", "mid_features"),
+    "readable_head": True,
     "precision": "int8",
 }
 RECIPES: Mapping[str, Mapping[str, object]] = {

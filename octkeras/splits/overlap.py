@@ -89,7 +89,9 @@ def _fitted_scans(run: Run) -> pd.DataFrame:
 def _by_scan(table: pd.DataFrame, fitted: pd.DataFrame, split: pd.DataFrame | None) -> np.ndarray:
     ranks = fitted["split"].map(_ROLES.index).to_numpy()
     tested = [] if split is None else split["hash"][split["split"] == "test"]
-    by_hash = dict.fromkeys(tested, _ROLES.index("test")) | dict(zip(fitted["hash"], ranks, strict=True))
+    by_hash = dict.fromkeys(tested, _ROLES.index("test")) | dict(
+        zip(fitted["hash"], ranks, strict=True)
+    )
     found = np.array([by_hash.get(name, _ROLES.index("")) for name in table["hash"]])
     sketches = b"".join(
         bytes.fromhex(text).ljust(SKETCH_BITS // 8, b"\0")

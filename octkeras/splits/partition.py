@@ -1,6 +1,6 @@
 """Splits and folds in which no patient, and no copy of a scan, sits on two sides."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from octkeras.contract import OctkerasError
 from octkeras.data.entries import SPLITS, label_classes
-from octkeras.data.examples import Examples
+from octkeras.data.examples import Examples, allowed_classes
 from octkeras.splits.assignment import assign_patients, inseparable
 
 type SplitBy = Literal["patient", "image"]
@@ -62,14 +62,18 @@ def split_dataset(
 
     table, redrawn = _without_token_validation(table, validation)
     table, dropped = _without_leaks(table, by)
-    earlier = pd.Series("", table.index) if earlier is None else earlier.replace("risk", "calibration")
+    earlier = (
+        pd.Series("", table.index) if earlier is None else earlier.replace("risk", "calibration")
+    )
     table, spent = _without_spent(table, earlier[table.index])
     given = set(table["split"]) - {"train"}
     shares = {name: share for name, share in shares.items() if name not in given and share > 0}
     pool, earlier = table["split"] == "train", earlier[table.index]
     roles = table["split"].mask(pool & earlier.isin(shares), earlier)
     if (new := pool & (earlier == "")).any():
-        roles[new] = assign_patients(table[new], {"train": 1 - sum(shares.values()), **shares}, seed)
+        roles[new] = assign_patients(
+            table[new], {"train": 1 - sum(shares.values()), **shares}, seed
+        )
     table = table.assign(split=roles)
     for name in SPLITS[:-1]:
         if name in ("train", *given, *shares):
@@ -160,7 +164,13 @@ def _without_spent(table: pd.DataFrame, earlier: pd.Series) -> tuple[pd.DataFram
 
 
 def _check_classes(
-    table: pd.DataFrame, classes: Sequence[str], split: str, earlier: pd.Series, *, given: bool, by: SplitBy
+    table: pd.DataFrame,
+    classes: Sequence[str],
+    split: str,
+    earlier: pd.Series,
+    *,
+    given: bool,
+    by: SplitBy,
 ) -> None:
     present = set(table["label"][table["split"] == split])
     for label in (label for label in classes if label not in present):
@@ -203,11 +213,33 @@ def _counted(count: int, noun: str) -> str:
 def by_role(
     pixels: np.ndarray, table: pd.DataFrame, classes: Sequence[str], *, test: bool = False
 ) -> dict[str, Examples]:
-    """The scans of each split, `test` only on request. The table's index is into `pixels`."""
+    """The scans of each split, `test` only on request. The table's index is into `pixels`.
+
+    Training scans of other classes than these take the role `spare`.
+    """
+    known = allowed_classes(table["label"], classes).any(axis=1)
+    roles = table["split"].where(known, table["split"].map({"train": "spare"}))
     return {
         str(role): Examples.of(
-            pixels, labels=rows["label"], patients=rows["patient"], classes=classes, rows=rows.index, sources=rows.get("source")
+            pixels,
+            labels=rows["label"],
+            patients=rows["patient"],
+            classes=classes_of(rows["label"]) if role == "spare" else classes,
+            rows=rows.index,
+            sources=rows.get("source"),
         )
-        for role, rows in table.groupby("split")
+        for role, rows in table.groupby(roles)
         if test or role != "test"
     }
+
+
+def check_apart(roles: Mapping[str, Examples]) -> None:
+    seen: dict[object, str] = {}
+    for role, examples in roles.items():
+        side = "train" if role == "spare" else role
+        for patient in examples.patients.tolist():
+            if seen.setdefault(patient, side) != side:
+                raise OctkerasError(
+                    f"Patient {patient} is in both {seen[patient]} and {side}. The guarantees "
+                    "need different patients in each."
+                )

@@ -19,7 +19,11 @@ def embed(network: keras.Model, examples: Examples) -> np.ndarray:
 
 
 def boost(embeddings: np.ndarray, examples: Examples, settings: Settings) -> xgboost.Booster:
-    weights = class_weights(examples.counts())[examples.labels] if settings.class_weights else None
+    """A partial label gives a row for each of its classes, with a share of the weight."""
+    rows, labels = np.nonzero(examples.allowed)
+    weights = 1 / examples.allowed.sum(axis=1)[rows]
+    if settings.class_weights:
+        weights = weights * class_weights(examples.counts())[labels]
     parameters = {
         "objective": "multi:softprob",
         "num_class": len(examples.classes),
@@ -28,5 +32,5 @@ def boost(embeddings: np.ndarray, examples: Examples, settings: Settings) -> xgb
         "subsample": settings.tree_subsample,
         "seed": settings.seed,
     }
-    data = xgboost.DMatrix(embeddings, examples.labels, weight=weights)
+    data = xgboost.DMatrix(embeddings[rows], labels, weight=weights)
     return xgboost.train(parameters, data, settings.trees)

@@ -1,0 +1,35 @@
+"""Every use of a private part of Keras or tf2onnx. `tests/test_private_api.py` guards each."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+
+
+def run_through_graph(model: keras.Function, inputs: Any, call: Callable[..., Any]) -> Any:
+    """What `clone_model(call_function=...)` runs, which itself cannot enter a nested model."""
+    return model._run_through_graph(inputs, call_fn=call)
+
+
+def process_tf_graph(graph: Any, **options: Any) -> Any:
+    """tf2onnx's converter without the freezing that its public functions begin with."""
+    from tf2onnx import tfonnx, utils
+
+    def erfc(context: Any, node: Any, name: str, arguments: list[str]) -> None:
+        """Exact GELU needs it, and ONNX has only Erf."""
+        one = context.make_const(utils.make_name("one"), keras.ops.ones(()).numpy())
+        context.replace_inputs(
+            node, [one.output[0], context.make_node("Erf", node.input).output[0]]
+        )
+        node.type = "Sub"
+
+    converted = tfonnx.process_tf_graph(graph, custom_op_handlers={"Erfc": (erfc, [])}, **options)
+    converted.topological_sort(converted.get_nodes())
+    return converted
+
+
+def set_op_determinism(enabled: bool) -> None:
+    """TensorFlow's public function can only turn it on."""
+    from tensorflow.python.framework import config
+
+    (config.enable_op_determinism if enabled else config.disable_op_determinism)()
