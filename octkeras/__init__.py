@@ -18,6 +18,7 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 if TYPE_CHECKING:
     from octkeras.attribution.attention import attention_maps as attention_maps
     from octkeras.attribution.cams import cam as cam
+    from octkeras.commands.adapt import adapt as adapt
     from octkeras.commands.audit import audit as audit
     from octkeras.commands.calibrate import calibrate as calibrate
     from octkeras.commands.demo import demo as demo
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
     from octkeras.models.compact import build_compact as build_compact
     from octkeras.models.davisnet import build_davisnet as build_davisnet
     from octkeras.models.hybrid import build_hybrid as build_hybrid
-    from octkeras.reliability.verdict import adapt as adapt
     from octkeras.runs.settings import Rules as Rules
     from octkeras.runs.settings import Settings as Settings
     from octkeras.training.losses import FocalLoss as FocalLoss
@@ -50,7 +50,7 @@ _HOMES = {
     "Predictor": "deploy.predictor",
     "Rules": "runs.settings",
     "Settings": "runs.settings",
-    "adapt": "reliability.verdict",
+    "adapt": "commands.adapt",
     "attention_maps": "attribution.attention",
     "audit": "commands.audit",
     "build_baseline": "models.baselines",

@@ -80,7 +80,7 @@ class Calibration:
         scans, patients: How many set the thresholds.
         ood_threshold: The largest `ood_score` of a familiar scan. Above it a scan is rejected,
             unless the model has an `unreadable_threshold`.
-        far_threshold, novelty_threshold: The `novelty` above which a scan is rejected, and referred.
+        far_threshold, novelty_threshold: The `novelty` that gets a scan rejected, and referred.
         trusts_unfamiliar: True only for a model that was trained on several sources.
         guaranteed: False where the coverage is an estimate from folds.
     """

@@ -1,4 +1,4 @@
-"""The public Keras layers. Importing this registers them all for `keras.saving.load_model`."""
+"""The public Keras layers. Importing this registers all that `keras.saving.load_model` needs."""
 
 from octkeras.models.cbam import CBAM
 from octkeras.models.dinov2 import LayerScale
@@ -14,12 +14,15 @@ from octkeras.reliability.probe import LesionMap, Probe
 from octkeras.reliability.tail import Tail
 from octkeras.reliability.temperature import TemperatureScaling
 from octkeras.reliability.triage import Triage
+from octkeras.training.losses import FocalLoss
+from octkeras.training.optimizer import TwoRateAdamW
 
 __all__ = [
     "CBAM",
     "ConformalSets",
     "CropToWindow",
     "FillMargins",
+    "FocalLoss",
     "GradCAM",
     "LayerScale",
     "LearnedPositions",
@@ -35,4 +38,5 @@ __all__ = [
     "TemperatureScaling",
     "TreeEnsemble",
     "Triage",
+    "TwoRateAdamW",
 ]

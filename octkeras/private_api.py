@@ -1,4 +1,4 @@
-"""Every use of a private part of Keras or tf2onnx. `tests/test_private_api.py` guards each."""
+"""Every use of a private part of Keras, TensorFlow or tf2onnx, each guarded by a test."""
 
 from collections.abc import Callable
 from typing import Any
@@ -33,3 +33,27 @@ def set_op_determinism(enabled: bool) -> None:
     from tensorflow.python.framework import config
 
     (config.enable_op_determinism if enabled else config.disable_op_determinism)()
+
+
+class Adam(keras.optimizers.Adam):
+    """Keras's Adam, with two of its insides opened.
+
+    Attributes:
+        summed: The gradients that it is given are already summed over the replicas.
+    """
+
+    summed = False
+
+    def index_of(self, variable: Any) -> int:
+        return self._get_variable_index(variable)
+
+    def _all_reduce_sum_gradients(self, pairs: Any) -> Any:
+        return pairs if self.summed else super()._all_reduce_sum_gradients(pairs)
+
+
+def restore_mask_functions() -> None:
+    """KerasHub 0.32 imports these two from where Keras kept them before 3.16."""
+    from keras.src import backend
+    from keras.src.backend.common import masking
+
+    backend.get_keras_mask, backend.set_keras_mask = masking.get_keras_mask, masking.set_keras_mask

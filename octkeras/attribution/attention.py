@@ -9,7 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from octkeras.models.cbam import CBAM
+from octkeras.models.framing import RetinaWindow, over_whole_scan
 from octkeras.models.graph import replay
+from octkeras.models.inference import compiled
+from octkeras.models.tracing import Trace, trace
 from octkeras.models.transformer import SelfAttention
 from octkeras.reliability.verdict import classifier_of
 
@@ -23,7 +26,23 @@ def attention_maps(model: keras.Model, scans: np.ndarray) -> dict[str, np.ndarra
     """
     attend = _compiled_attention(model)
     batches = [attend(scans[i : i + 8].astype(np.float32)) for i in range(0, len(scans), 8)]
-    return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *batches)
+    found = keras.tree.map_structure(lambda *parts: np.concatenate(parts), *batches)
+    uncrop = _uncropper_of(model)
+    return {name: uncrop(maps, scans) if maps.ndim == 3 else maps for name, maps in found.items()}
+
+
+def uncropper(traced: Trace) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """From a network's maps and their scans, or one for all, to maps over the whole scan."""
+    windows = [output for layer, _, output in traced.steps if isinstance(layer, RetinaWindow)]
+    if not windows:
+        return lambda maps, scans: maps
+    window = compiled(keras.Model(traced.source, windows[0]))
+    return lambda maps, scans: np.asarray(over_whole_scan(maps, window(scans)))
+
+
+@lru_cache(maxsize=4)
+def _uncropper_of(model: keras.Model) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    return uncropper(trace(classifier_of(model), policy=None))
 
 
 @lru_cache(maxsize=4)

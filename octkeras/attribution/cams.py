@@ -1,6 +1,5 @@
 """Class activation maps. The methods differ only in how they weight a layer's channels."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Literal
 
@@ -10,9 +9,10 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 from scipy import special
 
+from octkeras.attribution.attention import uncropper
 from octkeras.contract import OctkerasError
-from octkeras.models.graph import tap
 from octkeras.models.inference import compiled
+from octkeras.models.tracing import trace
 from octkeras.reliability.grad_cam import weighted_map
 from octkeras.reliability.verdict import classifier_of
 
@@ -28,16 +28,16 @@ def cam(
     method: Method = "grad-cam",
     layer: str = "features",
     classes: ArrayLike | None = None,
-    logits: str = "logits",
+    logits: str | None = None,
 ) -> np.ndarray:
     """Map what raises a class's logit, as `[scans, rows, columns]` from 0 to 1.
 
     Args:
         model: A classifier, or a verdict model, whose softmax head is then explained.
         scans: `[scans, height, width, 1]` in 0-255, at the model's size.
-        layer: Any layer with a spatial output, such as "cbam1". It sets the map's resolution.
+        layer: Any layer with a spatial output, such as "cbam1"; by default the last map.
         classes: The index of the class to explain for each scan; by default the predicted one.
-        logits: The name of the layer that gives logits.
+        logits: The layer to explain; by default the output, before any softmax.
     """
     return cams(model, scans, (method,), layer=layer, classes=classes, logits=logits)[method]
 
@@ -49,7 +49,7 @@ def cams(
     *,
     layer: str = "features",
     classes: ArrayLike | None = None,
-    logits: str = "logits",
+    logits: str | None = None,
 ) -> dict[str, np.ndarray]:
     """`cam` by several methods, which share one forward and backward pass."""
     if unknown := set(methods) - set(METHODS):
@@ -64,10 +64,10 @@ def cams(
         for method in methods:
             if method == "score-cam":
                 each = zip(batch, features, targets, strict=True)
-                weights = np.stack([_score_weights(probe.logits, *one) for one in each])
+                weights = np.stack([_score_weights(probe, *one) for one in each])
             else:
                 weights = _GRADIENT_WEIGHTS[method](features, gradients)
-            maps[method].append(np.asarray(weighted_map(features, weights)))
+            maps[method].append(probe.uncrop(np.asarray(weighted_map(features, weights)), batch))
     return {method: np.concatenate(parts) for method, parts in maps.items()}
 
 
@@ -91,21 +91,25 @@ _GRADIENT_WEIGHTS = {
 
 
 def _score_weights(
-    logits: Callable[[np.ndarray], np.ndarray], scan: np.ndarray, features: np.ndarray, target: int
+    probe: _Probe, scan: np.ndarray, features: np.ndarray, target: int
 ) -> np.ndarray:
     """The class's probability with the scan seen through each channel (Wang et al., 2020)."""
     height, width, _ = scan.shape
-    rows, columns, channels = features.shape
+    channels = features.shape[-1]
+    views = probe.uncrop(features.transpose(2, 0, 1), scan[None])
+    rows, columns = views.shape[1:]
     # Corner to corner, as in the method's reference implementations.
     down, across = _stretch(rows, height), _stretch(columns, width)
     scores = np.full(channels, -np.inf, np.float32)
     # A silent channel adds nothing to the map, whatever its weight, so it needs no pass.
     live = np.flatnonzero(np.abs(features).max(axis=(0, 1)) > 0)
     for group in np.array_split(live, max(1, len(live) // _BATCH)) if len(live) else ():
-        masks = down @ features[..., group].transpose(2, 0, 1) @ across.T
+        masks = down @ views[group] @ across.T
         masks -= masks.min(axis=(1, 2), keepdims=True)
         masks /= masks.max(axis=(1, 2), keepdims=True) + 1e-7
-        scores[group] = special.log_softmax(logits(scan * masks[..., None]), axis=1)[:, target]
+        scores[group] = special.log_softmax(probe.logits(scan * masks[..., None]), axis=1)[
+            :, target
+        ]
     # In proportion to the probabilities, which a saturated softmax would all round to 0.
     return np.exp(scores - scores.max()) if len(live) else np.zeros_like(scores)
 
@@ -119,10 +123,11 @@ def _stretch(short: int, long: int) -> np.ndarray:
 class _Probe:
     """A model compiled to give one layer's maps and their gradients."""
 
-    def __init__(self, model: keras.Model, layer: str, logits: str) -> None:
-        scan, (maps, scores) = tap(classifier_of(model), [layer, logits])
-        if len(maps.shape) != 4:
-            raise OctkerasError(f"Layer {layer!r} gives {maps.shape}, which is not a spatial map.")
+    def __init__(self, model: keras.Model, layer: str, logits: str | None) -> None:
+        traced = trace(classifier_of(model), logits=logits, policy=None)
+        maps = traced.spatial(traced.last_map() if layer == "features" else layer)
+        scan, scores = traced.source, traced.logits
+        self.uncrop = uncropper(traced)
         self.model = keras.Model(scan, [maps, scores])
         self.logits = compiled(keras.Model(scan, scores))
         signature = [tf.TensorSpec(scan.shape), tf.TensorSpec([None], tf.int32)]

@@ -3,8 +3,11 @@
 import argparse
 import io
 import os
+import signal
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -14,6 +17,7 @@ from octkeras.cli.logs import progress_log, silence_tensorflow
 from octkeras.cli.wording import as_options, next_command
 from octkeras.contract import OctkerasError
 
+_ARGUMENTS = {"data", "out", "recipe", "config", "model", "callbacks", "loss", "overwrite"}
 DONE, SOME_FAILED, NOTHING_DONE, INTERRUPTED = 0, 1, 2, 130
 
 
@@ -44,10 +48,14 @@ def guarded(work: Callable[[], int], command: argparse.ArgumentParser, *, resume
     silence_tensorflow()
     reword = partial(as_options, command=command)
     try:
-        with progress_log(reword):
+        with progress_log(reword), _stopping_cleanly():
             return work()
     except OctkerasError as error:
         print(f"{command.prog}: {reword(str(error))}", file=sys.stderr)
+        return NOTHING_DONE
+    except ModuleNotFoundError as error:
+        cause = f"this needs {error.name}. Install all of octkeras: in its clone, run pip install ."
+        print(f"{command.prog}: {cause}", file=sys.stderr)
         return NOTHING_DONE
     except KeyboardInterrupt:
         print("Interrupted." + " Run the same command to resume." * resumes, file=sys.stderr)
@@ -55,10 +63,27 @@ def guarded(work: Callable[[], int], command: argparse.ArgumentParser, *, resume
     except BrokenPipeError:  # as after `| head`; Python would complain again when it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return DONE
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}." if error.filename else error
+        print(f"{command.prog}: {cause}", file=sys.stderr)
+        return NOTHING_DONE
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """Take `kill` as Ctrl-C, so that partial files are removed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _changes(pairs: list[tuple[str, str]]) -> dict[str, str]:
-    if reserved := {"data", "out", "recipe", "overwrite"} & dict(pairs).keys():
+    if reserved := _ARGUMENTS & dict(pairs).keys():
         raise OctkerasError(f"{reserved.pop()} is an argument of its own, not a setting.")
     return dict(pairs)
 

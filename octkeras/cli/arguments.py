@@ -7,8 +7,9 @@ from octkeras.contract import NOTICE
 
 HELP = {
     "model": "kermany-compact, kermany-davisnet, a run folder, or a .keras or .onnx file",
-    "data": "class folders, with or without splits above them, or a CSV of path and label",
+    "data": "class folders, a CSV of path and label, or a TOML file of several sources",
 }
+_RECIPES = ("davisnet", "hybrid", "compact", "retina", "baseline")
 _PRECISIONS = ("fp32", "fp16", "int8")
 
 
@@ -42,7 +43,8 @@ def parser() -> argparse.ArgumentParser:
     train = command("train", "train, calibrate, export and report", "data")
     add = train.add_argument
     add("--out", metavar="RUN", required=True)
-    add("--recipe", choices=("davisnet", "hybrid", "compact", "baseline"), help="default: davisnet")
+    add("--recipe", choices=_RECIPES, help="default: davisnet")
+    add("--config", metavar="FILE", help="settings in TOML, or a run's settings.json")
     add_set(train)
     add("--overwrite", action="store_true", help="replace a run at RUN")
 
@@ -54,6 +56,7 @@ def parser() -> argparse.ArgumentParser:
     add("--always-refer", nargs="*", action="extend", metavar="CLASS", help="never trust these")
     add("--precision", choices=_PRECISIONS, help="default: the model's own")
     add("--refit-rejection", action="store_true", help="make these scans the familiar ones")
+    add("--spare-classes", nargs="+", metavar="CLASS", help="learn to refer these other diseases")
     add("--split-by", choices=("patient", "image"), help="image, if patient ids are lost")
     add("--overwrite", action="store_true", help="replace a run at RUN")
 
@@ -69,13 +72,14 @@ def parser() -> argparse.ArgumentParser:
 
     add = command("explain", "show what the model looked at", "model", "scans").add_argument
     add("--out", metavar="DIR", required=True)
-    methods = ("grad-cam", "grad-cam++", "score-cam")
+    methods = ("lesion-map", "grad-cam", "grad-cam++", "score-cam")
     add("--method", dest="methods", nargs="+", action="extend", choices=methods)
     add("--layer", dest="layers", nargs="+", action="extend", metavar="NAME", help="as cbam1")
     add("--no-internals", dest="internals", action="store_false", help="no attention or SHAP")
 
     add = command("export", "write the whole verdict as ONNX", "model").add_argument
     add("--out", metavar="FILE.onnx", required=True)
+    add("--format", choices=("onnx", "saved-model"), help="saved-model: a folder for TF Serving")
     add("--precision", choices=_PRECISIONS, help="of the trunk; default: the model's own")
     add("--coverage", type=float, help="another than the run's, fitted on its own splits")
     add("--data", metavar="DATA", help="where the run's scans are now, if they have moved")

@@ -8,6 +8,7 @@ import numpy as np
 
 from octkeras.commands.outcome import Outcome, unreadable
 from octkeras.contract import OctkerasError
+from octkeras.data.examples import allowed_classes
 from octkeras.data.listing import list_dataset, match_classes
 from octkeras.data.loading import load_scans
 from octkeras.data.scans import ScanError
@@ -72,14 +73,15 @@ def _report(
         listed = listed[is_test]
         notes.append(f"{data} has splits, so only its {len(listed):,} test scans were used.")
     loaded = load_scans(listed, metadata.size, metadata.enhancement)
-    table, left_out = unseen(loaded.table, files, data)
-    if files.run and not files.run.file(PATIENTS):
+    table, overlap = unseen(loaded.table, files, data)
+    left_out = overlap.notes
+    if not (overlap.checked and files.run and files.run.file(PATIENTS)):
         left_out.append(
-            f"{files.name} keeps no list of its patients, so they were recognised only by the "
-            "scans that it was fitted on. If others of them are here, every figure is too good."
+            "Patient overlap with the training data could not be checked. If there is any, every "
+            "figure is too good."
         )
     table = table.assign(label=match_classes(table["label"], metadata.classes))
-    if not table["label"].isin(metadata.classes).any():
+    if not allowed_classes(table["label"], metadata.classes).any():
         notes.append(
             f"No class of these scans is one of the model's: {', '.join(metadata.classes)}."
         )

@@ -32,7 +32,7 @@ def explain(
     scans: Sources,
     out: str | os.PathLike[str],
     *,
-    methods: Sequence[str] = ("grad-cam",),
+    methods: Sequence[str] = (),
     layers: Sequence[str] = (),
     internals: bool = True,
 ) -> Outcome:
@@ -41,8 +41,9 @@ def explain(
     A rejected scan has no label, and so no explanation.
 
     Args:
-        methods: Any of "grad-cam", "grad-cam++" and "score-cam".
-        layers: Where to draw them. By default `features` (CBAM-2's output) and `cbam1`.
+        methods: Any of "lesion-map", "grad-cam", "grad-cam++" and "score-cam". By default the
+            model's own heatmap, which needs no TensorFlow.
+        layers: Where to draw the last three, such as `cbam1`. By default the last map, `features`.
         internals: Add the attention maps and SHAP, where the model has them.
     """
     if unknown := [method for method in methods if method not in NAMES]:
@@ -65,7 +66,8 @@ def _explain(
     """Write into `folder` what will be published in `out`."""
     predictor = open_files(files)
     explainer = Explainer(files, predictor.metadata)
-    layers = layers or (explainer.layers() if internals else ["features"])
+    methods = methods or ["grad-cam" if layers else predictor.metadata.heatmap]
+    layers = layers or ["features"]
     rows, galleries, errors, embeddings = list[Row](), list[Gallery](), [], []
 
     verdicts = tqdm(predictor.verdicts(sources), unit=" scans", leave=False, disable=None)
@@ -121,7 +123,7 @@ def _draw(
     prepared = np.stack([predictor.prepare(scan.pixels) for scan in scans])
     outputs = {name: np.stack([one[name] for one in each]) for name in each[0]}
     maps = {layer: explainer.cams(prepared, outputs, methods, layer) for layer in layers}
-    attention = explainer.attention(prepared) if internals and explainer.files.keras else {}
+    attention = explainer.attention(prepared, outputs) if internals else {}
     for i, scan in enumerate(scans):
         named = [
             (f"{m}-{layer}", Picture(overlay(scan.pixels, heat[i]), f"{NAMES[m]} at {layer}"))

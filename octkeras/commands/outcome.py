@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from octkeras.contract import Metadata
 from octkeras.data.scans import ScanError
+from octkeras.evaluation.guarantees import caveats, certificate
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from octkeras.reliability.calibration import Prospects
+    from octkeras.reliability.thresholds import Prospects
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,12 +46,12 @@ def unreadable(errors: Sequence[ScanError], most: int = 5) -> list[str]:
 def calibration_line(metadata: Metadata) -> str:
     fitted = metadata.fitted
     patients = f" of {fitted.patients:,} patients" if metadata.split_by == "patient" else ""
-    risk = f"; error among trusted scans certified at {fitted.max_risk or 0:.1%} or less"
-    return (
+    line = (
         f"Calibrated on {fitted.scans:,} scans{patients}: "
         f"temperature {fitted.temperature:.2f}, {fitted.coverage * 100:g}% coverage"
-        f"{' in each class' if fitted.class_conditional else ''}{risk if fitted.max_risk else ''}."
+        f"{' in each class' if fitted.class_conditional else ''}."
     )
+    return " ".join([line, *certificate(metadata), *caveats(metadata)])
 
 
 def agreement_line(agreement: float | None) -> list[str]:
@@ -61,12 +62,14 @@ def agreement_line(agreement: float | None) -> list[str]:
 
 
 def wide_sets(
-    prospects: Prospects, metadata: Metadata, table: pd.DataFrame, run: object
+    prospects: Prospects | None, metadata: Metadata, table: pd.DataFrame, run: object
 ) -> list[str]:
     """Say so if the coverage leaves under half as many scans trusted as a lower one would.
 
     A high coverage rests on the few hardest calibration scans, so one wrong label can cause this.
     """
+    if prospects is None:
+        return []
     trusted, coverage = prospects.trusted, metadata.fitted.coverage
     better = [level for level, share in trusted.items() if share > 2 * trusted[coverage] + 0.1]
     if not better:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -61,6 +62,13 @@ class Examples:
         sources = np.full(len(rows), "") if sources is None else np.asarray(sources)
         return cls(pixels, rows, allowed_classes(names, classes), patients, sources, tuple(classes))
 
+    @classmethod
+    def of_table(cls, pixels: np.ndarray, table: Any, classes: Sequence[str]) -> Examples:
+        """Some rows of a loaded table, whose index is into `pixels`."""
+        columns = {"labels": "label", "patients": "patient", "sources": "source"}
+        given = {name: table.get(column) for name, column in columns.items()}
+        return cls.of(pixels, classes=classes, rows=table.index, **given)
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -106,3 +114,13 @@ def as_allowed(labels: ArrayLike, classes: int) -> np.ndarray:
     """Class indices `[n]` as bool `[n, classes]`, or such rows as they are."""
     labels = np.asarray(labels)
     return np.eye(classes, dtype=bool)[labels] if labels.ndim == 1 else labels.astype(bool)
+
+
+def is_right(scores: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """Whether each scan's best class is one that its label allows."""
+    return allowed[np.arange(len(allowed)), scores.argmax(axis=1)]
+
+
+def likeliest(scores: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """Each scan's class: of a partial label's, the one that the model prefers."""
+    return np.where(allowed, scores, -np.inf).argmax(axis=1)

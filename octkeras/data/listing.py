@@ -42,7 +42,7 @@ def list_dataset(path: str | os.PathLike[str]) -> pd.DataFrame:
     sources = _one_case(table["source"])
     return table.assign(
         label=match_classes(table["label"], classes),
-        patient=_one_case(map(patient_of_source, sources, table["patient"])),
+        patient=_one_case(map(patient_of_source, sources, table["patient"], strict=True)),
         source=sources,
     )
 

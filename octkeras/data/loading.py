@@ -87,7 +87,7 @@ def identify(table: pd.DataFrame, identities: dict[int, Identity]) -> pd.DataFra
     found = identities.values()
     hashes = [identity.hash for identity in found]
     sources = table.get("source", [""] * len(table))
-    tagged = map(patient_of_source, sources, (identity.patient for identity in found))
+    tagged = map(patient_of_source, sources, (identity.patient for identity in found), strict=True)
     return table.drop(columns="whole_file", errors="ignore").assign(
         patient=[listed or tag for listed, tag in zip(table["patient"], tagged, strict=True)],
         hash=hashes,

@@ -19,11 +19,10 @@ from onnx import helper, numpy_helper
 from octkeras import __version__
 from octkeras.contract import INPUT, METADATA_KEY, OPSET, OUTPUTS, OctkerasError
 from octkeras.deploy.checksum import CHECKSUM_KEY, verify
+from octkeras.deploy.thresholds import THRESHOLD_WEIGHTS
 from octkeras.private_api import process_tf_graph
 from octkeras.reliability.tail import Tail
 
-THRESHOLD_WEIGHTS = ("temperature", "floors", "max_entropy")
-"""These keep their names in the file, so that they can be set without TensorFlow."""
 IR_VERSION = 8  # the one that goes with the opset; a later one would shut out older runtimes
 
 

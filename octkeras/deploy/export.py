@@ -1,12 +1,14 @@
-"""Write a verdict as ONNX, and keep the file only if it agrees with Keras."""
+"""Export a verdict, and keep the result only if it agrees with Keras."""
 
 import os
+from pathlib import Path
 
 import keras
 import numpy as np
 import onnx
+import tensorflow as tf
 
-from octkeras.contract import CHECKS, OctkerasError
+from octkeras.contract import CHECKS, INPUT, OctkerasError
 from octkeras.data.examples import Examples
 from octkeras.data.phantoms import CLASSES, draw_phantom
 from octkeras.data.prepare import prepare
@@ -17,6 +19,7 @@ from octkeras.deploy.sessions import Graph, OnnxGraph, Outputs
 from octkeras.models.inference import compiled, without_tf32
 from octkeras.reliability.tail import Tail
 from octkeras.reliability.triage import top_class
+from octkeras.reliability.verdict import parts
 
 _TOLERANCES = {
     "probabilities": 1e-4,
@@ -42,17 +45,33 @@ def write_onnx(
     check_on: Examples | None = None,
 ) -> None:
     """Write the verdict, and compare it with Keras on a few of `check_on`, or else on phantoms."""
-    if check_on is None:
-        rng = np.random.default_rng(0)
-        scans = np.stack([prepare(draw_phantom(c, rng), tail.metadata.size) for c in CLASSES])
-    else:
-        [scans] = check_on.sample(4).batches()
+    scans = _phantoms(tail) if check_on is None else next(check_on.sample(4).batches())
     # A reduced trunk is not meant to equal Keras's, and was compared by its labels.
     reference = compiled(trunk) if tail.metadata.precision == "fp32" else run_trunk(converted)
     with atomic_path(path) as partial:
         partial.write_bytes(with_checksum(join(converted, tail)))
         with without_tf32():
             _compare(OnnxGraph(partial)(scans), tail, reference(scans))
+
+
+def write_saved_model(verdict: keras.Model, folder: Path) -> None:
+    """Write the verdict for TF Serving, with its metadata in `assets.extra/octkeras.json`."""
+    trunk, tail = parts(verdict)
+    signature = [{INPUT: tf.TensorSpec(verdict.input_shape, tf.uint8, INPUT)}]
+    archive = keras.export.ExportArchive()
+    archive.track(verdict)
+    archive.add_endpoint("serve", lambda inputs: dict(verdict(inputs[INPUT])), signature)
+    archive.write_out(str(folder), verbose=False)
+    (folder / "assets.extra").mkdir()
+    (folder / "assets.extra/octkeras.json").write_text(tail.metadata.to_json())
+    serve, scans = tf.saved_model.load(folder).signatures["serving_default"], _phantoms(tail)
+    found = {name: x.numpy() for name, x in serve(**{INPUT: tf.constant(scans)}).items()}
+    _compare(found, tail, compiled(trunk)(scans))
+
+
+def _phantoms(tail: Tail) -> np.ndarray:
+    rng = np.random.default_rng(0)
+    return np.stack([prepare(draw_phantom(c, rng), tail.metadata.size) for c in CLASSES])
 
 
 def _compare(found: Outputs, tail: Tail, maps: Outputs) -> None:
@@ -70,5 +89,5 @@ def _compare(found: Outputs, tail: Tail, maps: Outputs) -> None:
         gap = np.max(np.abs(found[name] - wanted) / np.maximum(np.abs(wanted), 1))
         if not gap <= _TOLERANCES[name]:
             raise OctkerasError(
-                f"The ONNX model differs from Keras in {name}, by {gap:.2g}, so it was not kept."
+                f"The exported model differs from Keras in {name}, by {gap:.2g}, so it was not kept."
             )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from octkeras.attribution.overlays import overlay
-from octkeras.contract import Metadata
+from octkeras.contract import ATTENTION, Metadata, OctkerasError
 from octkeras.data.prepare import prepare
 from octkeras.evaluation.gallery import Picture
 from octkeras.runs.folder import BOOSTER
@@ -19,7 +19,12 @@ if TYPE_CHECKING:
     import xgboost
 
 type Maps = dict[str, np.ndarray]
-NAMES = {"grad-cam": "Grad-CAM", "grad-cam++": "Grad-CAM++", "score-cam": "Score-CAM"}
+NAMES = {
+    "lesion-map": "Lesion map",
+    "grad-cam": "Grad-CAM",
+    "grad-cam++": "Grad-CAM++",
+    "score-cam": "Score-CAM",
+}
 
 
 class Explainer:
@@ -31,7 +36,7 @@ class Explainer:
 
     @cached_property
     def _verdict(self) -> keras.Model:
-        path = self.files.require_keras("Any explanation but Grad-CAM at `features`")
+        path = self.files.require_keras("Any explanation but the model's own heatmap")
         from octkeras.reliability.verdict import load_verdict
 
         return load_verdict(path)
@@ -42,14 +47,6 @@ class Explainer:
         from octkeras.reliability.verdict import classifier_of
 
         return classifier_of(verdict)
-
-    @cached_property
-    def _own_names(self) -> tuple[str, str]:
-        """What the network calls its `features` and `logits`, which `adapt` lets a user choose."""
-        from octkeras.reliability.verdict import parts
-
-        trunk, tail = parts(self._verdict)
-        return trunk.output_names[0], tail.head.output_names[-1]  # in the order of their keys
 
     @cached_property
     def _booster(self) -> xgboost.Booster:
@@ -71,26 +68,28 @@ class Explainer:
         self, scans: np.ndarray, outputs: Mapping[str, Any], methods: Sequence[Any], layer: str
     ) -> Maps:
         """Each method's maps for the predicted class, given the graph's `outputs` on `scans`."""
-        maps = {"grad-cam": outputs["heatmap"]} if layer == "features" else {}
+        own = self.metadata.heatmap
+        maps = {own: outputs["heatmap"]} if layer == "features" else {}
         if rest := tuple(method for method in methods if method not in maps):
+            if "lesion-map" in rest:
+                raise OctkerasError(
+                    "Only a model that has a lesion map gives one, and at no layer."
+                )
             network, classes = self.network, outputs["probabilities"].argmax(axis=1)
             from octkeras.attribution.cams import cams
 
-            features, logits = self._own_names
-            layer = features if layer == "features" else layer
-            maps |= cams(network, scans, rest, layer=layer, classes=classes, logits=logits)
+            maps |= cams(network, scans, rest, layer=layer, classes=classes)
         return {method: maps[method] for method in methods}
 
-    def attention(self, scans: np.ndarray) -> Maps:
+    def attention(self, scans: np.ndarray, outputs: Mapping[str, Any]) -> Maps:
+        """The graph's own attention maps or, if it gives none, those that Keras finds."""
+        own = {k.removeprefix(ATTENTION): x for k, x in outputs.items() if k.startswith(ATTENTION)}
+        if own or self.files.keras is None or self.metadata.architecture in ("baseline", "custom"):
+            return own
         network = self.network
         from octkeras.attribution.attention import attention_maps
 
         return attention_maps(network, scans)
-
-    def layers(self) -> list[str]:
-        """Where maps are drawn by default: at each scale of attention, or else at the last map."""
-        names = [layer.name for layer in self.network.layers] if self.files.keras else []
-        return ["features", *(["cbam1"] if "cbam1" in names else [])]
 
     def softmax_logits(self, embeddings: np.ndarray) -> np.ndarray:
         return np.asarray(self.network.get_layer("logits")(embeddings))

@@ -10,7 +10,8 @@ import numpy as np
 
 from octkeras.contract import Decision
 from octkeras.data.decoding import map_scans
-from octkeras.data.listing import list_dataset
+from octkeras.data.examples import allowed_classes, is_right
+from octkeras.data.listing import list_dataset, match_classes
 from octkeras.data.scans import ScanError
 from octkeras.deploy.predictor import BATCH, Predictor
 from octkeras.evaluation.bootstrap import PatientBootstrap
@@ -62,12 +63,12 @@ def trial(
             yield scan
 
     outputs = predictor.run(map(np.stack, batched(scans(), BATCH, strict=False)))
-    labels = table["label"].to_numpy(str)
-    truth = labels[:, None] == np.array(predictor.metadata.classes)
+    labels = match_classes(table["label"], predictor.metadata.classes).to_numpy(str)
+    truth = allowed_classes(labels, predictor.metadata.classes)
     return Trial(
         labels=labels,
         patients=table["patient"].mask(table["patient"] == "", table["path"]).to_numpy(str),
-        right=truth[np.arange(len(truth)), outputs["probabilities"].argmax(axis=1)],
+        right=is_right(outputs["probabilities"], truth),
         covered=(truth & outputs["prediction_set"]).any(axis=1),
         trusted=outputs["decision"] == Decision.TRUST,
         rejected=outputs["decision"] == Decision.REJECT,

@@ -13,11 +13,13 @@ from octkeras.models import davisnet, resnet
 from octkeras.models.dinov2 import dinov2
 from octkeras.models.framing import framed
 from octkeras.models.graph import replay
+from octkeras.models.inheriting import takes_runs
 from octkeras.models.pretrained import Weights, load_timm
 from octkeras.models.scaling import CENTRED, IMAGENET, ScanScaling
 from octkeras.models.vit import build_vit
 
 
+@takes_runs
 def build_baseline(
     backbone: str = "vgg16",
     classes: int = 4,

@@ -9,6 +9,7 @@ from octkeras.models import resnet
 from octkeras.models.cbam import CBAM
 from octkeras.models.davisnet import auxiliary_head, main_head
 from octkeras.models.framing import framed
+from octkeras.models.inheriting import takes_runs
 from octkeras.models.pretrained import Weights, load_timm
 
 RESNET18_REPO = "timm/resnet18.tv_in1k"
@@ -16,6 +17,7 @@ _MEAN, _STD = 0.449, 0.226  # ImageNet's, averaged over the colours
 _BLOCKS = (("conv1", "bn1"), ("layer1",), ("layer2",), ("layer3",), ("layer4",))
 
 
+@takes_runs
 def build_compact(
     classes: int = 4,
     *,
@@ -25,6 +27,7 @@ def build_compact(
     frozen_blocks: int = 2,
     crop_to_retina: bool = False,
     standardize: bool = False,
+    auxiliary: bool = True,
 ) -> keras.Model:
     """Build the compact network, which takes and gives what `build_davisnet` does.
 
@@ -42,7 +45,8 @@ def build_compact(
     x = layers.Identity(name="mid_features")(x)
     mid = CBAM(reduction=8, name="cbam1")(x)
     deep = CBAM(reduction=8, name="cbam2")(resnet.resnet_stage(mid, 4, blocks=1))
-    logits = {"main": main_head(deep, classes, dropout), "aux": auxiliary_head(mid, classes)}
+    main = main_head(deep, classes, dropout)
+    logits = {"main": main, "aux": auxiliary_head(mid, classes)} if auxiliary else main
     model = keras.Model(scan, logits, name="compact")
     for layer in model.layers:
         layer.trainable = not any(map(layer.name.startswith, _BLOCKS[:frozen_blocks]))

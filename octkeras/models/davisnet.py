@@ -7,6 +7,7 @@ import keras
 from keras import layers
 
 from octkeras.models.cbam import CBAM
+from octkeras.models.inheriting import takes_runs
 from octkeras.models.pretrained import Weights, load_timm
 from octkeras.models.scaling import IMAGENET, ScanScaling
 
@@ -21,6 +22,7 @@ VGG16_NAMES = {
 }
 
 
+@takes_runs
 def build_davisnet(
     classes: int = 4,
     *,
@@ -29,17 +31,19 @@ def build_davisnet(
     dropout: float = 0.4,
     frozen_blocks: int = 2,
     width: float = 1.0,
+    auxiliary: bool = True,
 ) -> keras.Model:
     """Build DAVis-Net: grey scans `[batch, size, size, 1]` in 0-255 to logits `{"main", "aux"}`.
 
     Args:
         classes: How many classes there are.
         weights: "pretrained" downloads torchvision's VGG16, a path names its `model.safetensors`,
-            and None starts at random.
+            and None starts at random. A run or "kermany-davisnet" gives that trained network.
         size: Side of the input, at least 32.
         dropout: Rate before the last layer, which MC dropout samples too.
         frozen_blocks: How many of the first VGG blocks are not trained.
         width: Share of VGG16's filters. Only 1.0 has pretrained weights.
+        auxiliary: With False, the model gives the main logits alone, as a tensor.
 
     >>> build_davisnet(weights=None).output["main"].shape
     (None, 4)
@@ -52,7 +56,8 @@ def build_davisnet(
     x = layers.Identity(name="mid_features")(x)
     mid = CBAM(reduction=8, name="cbam1")(x)
     deep = CBAM(reduction=8, name="cbam2")(block(mid, 5))
-    logits = {"main": main_head(deep, classes, dropout), "aux": auxiliary_head(mid, classes)}
+    main = main_head(deep, classes, dropout)
+    logits = {"main": main, "aux": auxiliary_head(mid, classes)} if auxiliary else main
     model = keras.Model(scan, logits, name="davisnet")
     load_timm(model, VGG16_NAMES, weights, VGG16_REPO)
     return model

@@ -5,12 +5,14 @@ from keras import layers
 
 from octkeras.models.davisnet import classifier
 from octkeras.models.efficientnet import efficientnet
+from octkeras.models.inheriting import takes_runs
 from octkeras.models.pretrained import Weights
 from octkeras.models.transformer import LearnedPositions, transformer_block
 
 WIDTH = 256
 
 
+@takes_runs
 def build_hybrid(
     classes: int = 4,
     *,

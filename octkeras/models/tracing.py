@@ -11,6 +11,7 @@ from keras import activations, layers, ops
 from octkeras.contract import OctkerasError
 from octkeras.models.cbam import CBAM
 from octkeras.models.graph import CUT, replay
+from octkeras.models.inference import dtype_policy
 
 type Tensor = keras.KerasTensor
 type Scaling = Callable[[Any], Any]
@@ -34,6 +35,9 @@ class Trace:
     logits: Tensor
     steps: list[Step]
     named: dict[str, Any]
+
+    def model(self) -> keras.Model:
+        return keras.Model(self.source, self.logits, name=self.name)
 
     def tensor(self, name: str) -> Tensor:
         if name not in self.named:
@@ -99,12 +103,14 @@ def trace(
     *,
     scaling: Scaling | None = None,
     logits: str | None = None,
+    policy: str | None = "float32",
 ) -> Trace:
-    """Call the model's layers anew, in float32 and without a last softmax. It is not changed.
+    """Call the model's layers anew, without a last softmax. The model is not changed.
 
     Args:
         size: The height and width, for a model that does not fix them.
         logits: The layer to end at; by default the model's output, or the "main" one of several.
+        policy: A layer with another dtype policy is copied into this one. None copies none.
     """
     height, width, channels = input_shape(model, size)
     source = keras.Input((height, width, 1), name="source")
@@ -113,7 +119,7 @@ def trace(
     if not isinstance(model, keras.Sequential | keras.Function):
         model = _functional(model, x.shape)
     whole = keras.Model(source, x) if x is not source else None
-    recorder = _Recorder()
+    recorder = _Recorder(policy)
     x = replay(whole, source, recorder)[0] if whole else source
     outputs, named = replay(model, x, recorder)
     named |= {step.layer.name: step.output for step in recorder.steps}
@@ -125,7 +131,7 @@ def trace(
 
 def trace_head(head: keras.Model) -> Trace:
     """The steps of a model from features to logits, as they are."""
-    source, recorder = keras.Input(head.input_shape[1:]), _Recorder()
+    source, recorder = keras.Input(head.input_shape[1:]), _Recorder(None)
     logits, named = replay(head, source, recorder)
     return Trace(head.name, source, logits, _leading_to(logits, recorder.steps), named)
 
@@ -146,25 +152,16 @@ def input_shape(model: keras.Model, size: tuple[int, ...] | None = None) -> tupl
 
 def backbone_layers(model: keras.Model) -> list[keras.Layer]:
     """The layers that pretraining filled: those with weights before the last map, less CBAMs."""
-    found: list[keras.Layer] = []
-    traced = trace(model)
-    before = {
-        step.layer.name for step in _leading_to(traced.named[traced.last_map()], traced.steps)
-    }
-
-    def note(layer: keras.Operation, *args: Any, **kwargs: Any) -> Any:
-        if layer.name in before and getattr(layer, "weights", ()) and not isinstance(layer, CBAM):
-            found.append(layer)
-        return layer(*args, **kwargs)
-
-    replay(model, keras.Input(input_shape(model)), note)
-    return found
+    traced = trace(model, policy=None)
+    steps = _leading_to(traced.named[traced.last_map()], traced.steps)
+    return [it for it, _, _ in steps if getattr(it, "weights", ()) and not isinstance(it, CBAM)]
 
 
 class _Recorder:
-    """A `Call` that notes each step. A layer of mixed precision, or a namesake, is copied."""
+    """A `Call` that notes each step. A layer of another policy, or a namesake, is copied."""
 
-    def __init__(self) -> None:
+    def __init__(self, policy: str | None) -> None:
+        self.policy = policy
         self.steps: list[Step] = []
         self._used: dict[int, keras.Operation] = {}
         self._names: set[str] = set()
@@ -174,8 +171,9 @@ class _Recorder:
             used, name = layer, layer.name
             while name in self._names:
                 name += "_again"
-            if name != layer.name or getattr(layer, "compute_dtype", "float32") != "float32":
-                used = _copy(layer, args, kwargs, name=name)
+            own = layer.dtype_policy.name if isinstance(layer, keras.Layer) else self.policy
+            if name != layer.name or self.policy not in (None, own):
+                used = _copy(layer, args, kwargs, self.policy or own, name=name)
             self._used[id(layer)] = used
             self._names.add(name)
         kwargs.pop("training", None)
@@ -185,17 +183,18 @@ class _Recorder:
         return output
 
 
-def _copy(layer: keras.Operation, args: Any, kwargs: Any, **changes: Any) -> keras.Operation:
-    """The layer in float32, with its weights."""
-    config, policy = layer.get_config() | changes, keras.config.dtype_policy()
+def _copy(layer: keras.Operation, args: Any, kwargs: Any, policy: Any, **changes: Any) -> Any:
+    """The layer in a dtype policy, with its weights."""
+    config = layer.get_config() | changes
     if not isinstance(layer, keras.Layer):
         return type(layer).from_config(config)
-    keras.config.set_dtype_policy("float32")  # for the layers that it makes itself
-    try:
-        copy = type(layer).from_config(config | {"dtype": "float32"})
+    if isinstance(layer, layers.Lambda):  # whose config would have to be unpickled
+        return layers.Lambda(
+            layer.function, arguments=layer.arguments, name=config["name"], dtype=policy
+        )
+    with dtype_policy(policy):  # for the layers that it makes itself
+        copy = type(layer).from_config(config | {"dtype": policy})
         copy(*args, **kwargs)
-    finally:
-        keras.config.set_dtype_policy(policy)
     copy.set_weights(layer.get_weights())
     return copy
 
@@ -236,7 +235,9 @@ def _before_squashing(end: Tensor, record: _Recorder) -> Tensor:
         ):
             end = inputs[0]
         elif activation in _SQUASHING:
-            linear = _copy(layer, inputs, {}, name=f"{layer.name}_logits", activation="linear")
+            linear = _copy(
+                layer, inputs, {}, "float32", name=f"{layer.name}_logits", activation="linear"
+            )
             end = record(linear, *inputs)
         elif isinstance(layer, _SHAPING) or (is_plain and activation is activations.linear):
             continue

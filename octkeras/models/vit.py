@@ -12,6 +12,7 @@ from keras import layers
 from octkeras.contract import OctkerasError
 from octkeras.models.davisnet import classifier
 from octkeras.models.scaling import ScanScaling
+from octkeras.private_api import restore_mask_functions
 
 
 def build_vit(
@@ -51,9 +52,5 @@ def _keras_hub() -> ModuleType:
         raise OctkerasError(
             'A ViT needs an extra. In your clone of octkeras, run: pip install ".[vit]"'
         )
-    # KerasHub 0.32 imports these two from where Keras kept them before 3.16.
-    from keras.src import backend
-    from keras.src.backend.common import masking
-
-    backend.get_keras_mask, backend.set_keras_mask = masking.get_keras_mask, masking.set_keras_mask
+    restore_mask_functions()
     return importlib.import_module("keras_hub")

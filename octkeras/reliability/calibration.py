@@ -9,10 +9,9 @@ import numpy as np
 import tensorflow as tf
 from tqdm import tqdm
 
-from octkeras.data.examples import Examples
+from octkeras.data.examples import Examples, likeliest
 from octkeras.models.trees import TreeEnsemble
 from octkeras.reliability.checks import (
-    likeliest,
     teach_lesion_map,
     teach_other_disease,
     teach_readability,
@@ -20,7 +19,14 @@ from octkeras.reliability.checks import (
 from octkeras.reliability.perturbation import harmless_change
 from octkeras.reliability.quantiles import quantile
 from octkeras.reliability.tail import Tail
-from octkeras.reliability.thresholds import REJECTION, Prospects, Scored, Scores, fit_thresholds
+from octkeras.reliability.thresholds import (
+    REJECTION,
+    Prospects,
+    Scored,
+    Scores,
+    fit_thresholds,
+    held_out,
+)
 from octkeras.runs.settings import Rules
 from octkeras.splits.partition import check_apart
 from octkeras.splits.sample_size import check_rules
@@ -62,7 +68,7 @@ def adapt_tail(
     represent = measurer(tail.represent, _in_turns(trunk, twin or trunk))
     if train is not None:
         plain = represent(train, "Rejection", harmless_change if rules.tolerant_rejection else None)
-        tail.mahalanobis.adapt(plain["vector"], likeliest(plain, train))
+        tail.mahalanobis.adapt(plain["vector"], likeliest(plain["logits"], train.allowed))
         if boost:
             parts["trees"] = boost(plain["embedding"], train)
         if teach and "middle" in plain:
@@ -80,10 +86,10 @@ def adapt_tail(
     tail = tail.with_parts(**parts) if parts else tail
 
     measure = measurer(tail.measure, trunk)
-    held_out = {"validation": roles["validation"], "calibration": calibration}
-    if rules.max_risk and "risk" in roles:
-        held_out["risk"] = roles["risk"].one_per_patient()
-    scored = {role: Scored(scans, measure(scans, role.title())) for role, scans in held_out.items()}
+    scored = {
+        role: Scored(scans, measure(scans, role.title()))
+        for role, scans in held_out(roles, rules).items()
+    }
     scores, patients = scored["calibration"].scores, calibration.patients
     if train is not None:
         level = rules.ood_quantile

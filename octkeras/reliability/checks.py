@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from octkeras.data.examples import Examples
+from octkeras.data.examples import Examples, likeliest
 from octkeras.data.restyling import restyle
 from octkeras.data.spoiling import SPOILERS
 from octkeras.reliability.mahalanobis import MahalanobisScore
@@ -39,7 +39,9 @@ def teach_readability(
     varied = _altered(_each_class(train), restyle, rng)
     restyled = represent(varied, "Restyled scans")
     readable = np.concatenate([restyled["summary"], plain["summary"]])
-    labels = np.concatenate([likeliest(restyled, varied), likeliest(plain, train)])
+    labels = np.concatenate(
+        [likeliest(restyled["logits"], varied.allowed), likeliest(plain["logits"], train.allowed)]
+    )
     novelty = MahalanobisScore(len(train.classes), name="novelty")
     novelty.adapt(readable, labels)
 
@@ -84,11 +86,6 @@ def teach_lesion_map(
     ]
     layer.align(*maps, few.allowed.astype(np.float32))
     return layer
-
-
-def likeliest(scores: Scores, scans: Examples) -> np.ndarray:
-    """Each scan's class: of a partial label's, the one that the model prefers."""
-    return np.where(scans.allowed, scores["logits"], -np.inf).argmax(axis=1)
 
 
 def _each_class(scans: Examples) -> Examples:

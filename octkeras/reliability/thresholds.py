@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import optimize, special
 
 from octkeras.contract import SWEEP, Calibration, Decision, OctkerasError
-from octkeras.data.examples import Examples, as_allowed
+from octkeras.data.examples import Examples, as_allowed, is_right
 from octkeras.reliability.quantiles import conformal_quantile, quantile
 from octkeras.reliability.risk import Outcomes, certify
 from octkeras.reliability.rules import check_limits, or_infinity, triage
@@ -42,6 +42,13 @@ class Prospects:
 
     trusted: dict[float, float]
     hardest: np.ndarray
+
+
+def held_out(roles: Mapping[str, Examples], rules: Rules) -> dict[str, Examples]:
+    """The scans whose scores `fit_thresholds` takes."""
+    found = {role: roles[role] for role in ("validation", "calibration")}
+    certifies = rules.max_risk and "risk" in roles
+    return found | ({"risk": roles["risk"].one_per_patient()} if certifies else {})
 
 
 def fit_thresholds(
@@ -142,10 +149,6 @@ def conformal_floors(
 
 def tempered(logits: np.ndarray, temperature: float) -> np.ndarray:
     return special.softmax(logits / np.float32(temperature), axis=1)
-
-
-def is_right(scores: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    return allowed[np.arange(len(allowed)), scores.argmax(axis=1)]
 
 
 def decide(fitted: Calibration, classes: tuple[str, ...], scores: Scores) -> Scores:

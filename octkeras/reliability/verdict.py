@@ -13,6 +13,7 @@ import octkeras.layers  # noqa: F401 (registers the layers that a saved model na
 from octkeras.contract import INPUT, Metadata, OctkerasError
 from octkeras.models.cutting import cut
 from octkeras.models.graph import join, output_shapes
+from octkeras.models.inference import share_machine
 from octkeras.models.tracing import Trace
 from octkeras.reliability.tail import Tail
 
@@ -84,6 +85,7 @@ def _is_verdict(model: keras.Model) -> bool:
 
 def load_verdict(path: str | os.PathLike[str]) -> keras.Model:
     """Open a `.keras` verdict model, in Keras's safe mode."""
+    share_machine()
     if Path(path).is_file() and not is_zipfile(path):  # Keras would say "File not found"
         raise OctkerasError(f"{path} cannot be opened as a Keras model: it is empty or damaged.")
     try:

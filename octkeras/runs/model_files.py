@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from octkeras.contract import OctkerasError
+from octkeras.contract import Metadata, OctkerasError
 from octkeras.runs.folder import KERAS, ONNX, Run, is_run
+from octkeras.runs.settings import RECIPES, Settings
 from octkeras.runs.workspace import workspace
 
 TRAINED = ("kermany-compact", "kermany-davisnet")
@@ -50,6 +51,25 @@ def resolve(model: str | os.PathLike[str]) -> ModelFiles:
     if path.suffix == ".keras":
         return ModelFiles(name, keras=path)
     raise OctkerasError(f"{name} is not a model. {_KINDS}")
+
+
+def settings_of(files: ModelFiles, metadata: Metadata) -> Settings:
+    """A run's settings, or as many of them as a bare model file tells."""
+    fitted = metadata.fitted
+    recipe = metadata.architecture if metadata.architecture in RECIPES else "custom"
+    told = {
+        "size": metadata.size[0],
+        "enhancement": metadata.enhancement,
+        "head": metadata.head,
+        "mc_samples": max(metadata.mc_samples, 1),
+        "coverage": fitted.coverage,
+    }
+    return (files.run.settings if files.run else Settings.of(recipe, **told)).replace(
+        class_conditional=fitted.class_conditional,
+        always_refer=fitted.always_refer,
+        max_spread=fitted.spread_threshold,
+        precision=metadata.precision,
+    )
 
 
 def _homes() -> Iterator[Path]:

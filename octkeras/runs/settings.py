@@ -2,11 +2,14 @@
 
 import dataclasses
 import difflib
+import json
 import math
 import os
+import tomllib
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 from octkeras.contract import Enhancement, OctkerasError, Precision
@@ -55,7 +58,7 @@ class Settings(Rules):
     Values may be given as text, as the command line does: `Settings(epochs="10").epochs == 10`.
     """
 
-    recipe: Literal["davisnet", "hybrid", "compact", "retina", "baseline"] = "davisnet"
+    recipe: Literal["davisnet", "hybrid", "compact", "retina", "baseline", "custom"] = "davisnet"
     seed: Annotated[int, Range(0, 2**31 - 1, "a whole number from 0 to 2147483647")] = 42
 
     # Data
@@ -117,7 +120,7 @@ class Settings(Rules):
 
     # Verdict
     mc_samples: Positive = 50
-    reject_on: tuple[str, ...] = ("mid_features",)
+    reject_on: tuple[str, ...] | None = ("mid_features",)
     heatmap_on: str | None = "mid_features"
     unit_length: bool = True
     precision: Precision = "fp32"
@@ -137,6 +140,20 @@ class Settings(Rules):
         if recipe not in RECIPES:
             raise OctkerasError(f"The recipe must be one of {', '.join(RECIPES)}, not {recipe!r}.")
         return cls().replace(**{"recipe": recipe, **RECIPES[recipe], **changes})
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> dict[str, Any]:
+        """The settings that a TOML or JSON file names, such as a run's own `settings.json`."""
+        parse = json.loads if Path(path).suffix.lower() == ".json" else tomllib.loads
+        try:
+            stated = {**parse(Path(path).read_text("utf-8-sig"))}
+            stated = {**stated.get("settings", stated)}
+            cls().replace(**stated)
+        except OSError as error:
+            raise OctkerasError(f"Cannot read {path}: {error.strerror}.") from error
+        except (ValueError, TypeError) as error:
+            raise OctkerasError(f"Cannot take settings from {path}: {error}") from error
+        return stated
 
     def shares(self) -> dict[str, Any]:
         """The arguments of `split_dataset`."""
@@ -200,6 +217,12 @@ RECIPES: Mapping[str, Mapping[str, object]] = {
         "class_weights": False,
         "crop_to_retina": True,
         "standardize": True,
+    },
+    "custom": {
+        "backbone_learning_rate": None,
+        "gamma": 0.0,
+        "reject_on": None,
+        "heatmap_on": None,
     },
     "baseline": {
         "frozen_blocks": 0,

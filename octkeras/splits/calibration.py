@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from octkeras.contract import OctkerasError
+from octkeras.data.examples import allowed_classes
 from octkeras.runs.settings import Rules, Settings
-from octkeras.splits.assignment import assign_patients
+from octkeras.splits.assignment import assign_patients, inseparable
 from octkeras.splits.sample_size import (
     COVERAGES,
     check_rules,
@@ -18,16 +19,23 @@ MIN_PATIENTS = 10
 
 
 def deal_new_patients(
-    table: pd.DataFrame, rules: Rules, *, refit_rejection: bool, seed: int
+    table: pd.DataFrame, rules: Settings, classes: Sequence[str], *, refit_rejection: bool
 ) -> pd.DataFrame:
-    """Give a recalibration's scans their `split`. Thresholds get the patients they need first."""
+    """Give a recalibration's scans their `split`. Thresholds get the patients they need first.
+
+    A patient with a class that the model lacks goes to `train`.
+    """
+    is_spare = pd.Series(~allowed_classes(table["label"], classes).any(axis=1), table.index)
+    is_spare = is_spare.groupby(inseparable(table)).transform("any")
+    whole, table = table, table[~is_spare]
     total = table["patient"].nunique()
     wishes = {"validation": 0.15 if rules.max_risk else 0.3, "train": 0.35 * refit_rejection}
     least = max(1, min(MIN_PATIENTS, total // 4))
     scale = min(1.0, (1 - _needed_share(table, rules)) / sum(wishes.values()))
     counts = {role: max(int(total * wish * scale), least) for role, wish in wishes.items() if wish}
     counts["calibration"] = total - sum(counts.values())
-    return table.assign(split=assign_patients(table, counts, seed))
+    roles = assign_patients(table, counts, rules.seed)
+    return whole.assign(split=roles.reindex(whole.index, fill_value="train"))
 
 
 def meet_rules(

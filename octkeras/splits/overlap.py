@@ -14,7 +14,9 @@ from octkeras.data.entries import split_named
 from octkeras.data.loading import load_scans
 from octkeras.runs.folder import FITTING, Run
 from octkeras.runs.model_files import ModelFiles
+from octkeras.runs.settings import Rules
 from octkeras.splits.assignment import inseparable
+from octkeras.splits.partition import SplitBy, with_patients
 
 _ROLES = (*FITTING, "test", "")
 
@@ -72,6 +74,29 @@ def unseen(
         whose = f" of {patients:,} patients" if patients else ""
         overlap.notes.append(f"Left out {seen.sum():,} scans{whose} that the run was fitted on.")
     return table[~seen], overlap
+
+
+def new_patients(
+    table: pd.DataFrame, model: ModelFiles, data: str | os.PathLike[str], by: SplitBy
+) -> tuple[pd.DataFrame, Overlap]:
+    """The rows that may fit something anew: `unseen`, and apart from any given test split."""
+    test = table[table["split"] == "test"]
+    table, overlap = unseen(table, model, data)
+    table = table[~table["patient"].isin(set(test["patient"]) - {""})]
+    table = table[~table["copy_group"].isin(test["copy_group"])]
+    if len(test):
+        overlap.notes.append(
+            f"Left out the {len(test):,} scans of the test split, and its patients."
+        )
+    return with_patients(table, by), overlap
+
+
+def require_known_overlap(checked: bool, rules: Rules, whose: str) -> None:
+    if rules.max_risk and not checked:
+        raise OctkerasError(
+            f"A risk cannot be certified, because overlap with {whose} training scans cannot be "
+            "checked. Give the run folder that holds its record of them, or leave out `max_risk`."
+        )
 
 
 def _fitted_scans(run: Run) -> pd.DataFrame:

@@ -85,6 +85,12 @@ def classes_of(labels: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted({name for label in set(labels) for name in label_classes(label)}))
 
 
+def without_spare_classes(table: pd.DataFrame, classes: Sequence[str]) -> pd.DataFrame:
+    """Scans of classes that the model lacks may teach and test it, but set no threshold."""
+    known = allowed_classes(table["label"], classes).any(axis=1)
+    return table[known | table["split"].isin(["train", "test"])]
+
+
 def with_patients(table: pd.DataFrame, by: SplitBy) -> pd.DataFrame:
     """Check that every row has a patient or, by "image", make each scan and its copies one."""
     if by not in ("patient", "image"):
@@ -220,13 +226,8 @@ def by_role(
     known = allowed_classes(table["label"], classes).any(axis=1)
     roles = table["split"].where(known, table["split"].map({"train": "spare"}))
     return {
-        str(role): Examples.of(
-            pixels,
-            labels=rows["label"],
-            patients=rows["patient"],
-            classes=classes_of(rows["label"]) if role == "spare" else classes,
-            rows=rows.index,
-            sources=rows.get("source"),
+        str(role): Examples.of_table(
+            pixels, rows, classes_of(rows["label"]) if role == "spare" else classes
         )
         for role, rows in table.groupby(roles)
         if test or role != "test"

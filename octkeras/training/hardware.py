@@ -1,13 +1,12 @@
 """Choose precision, compilation and distribution from the machine."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-import keras
 import tensorflow as tf
+
+from octkeras.private_api import set_op_determinism
 
 
 def best_policy() -> str:
@@ -25,15 +24,27 @@ def has_gpu() -> bool:
     return bool(tf.config.list_logical_devices("GPU"))
 
 
-@contextmanager
-def dtype_policy(name: str) -> Iterator[None]:
-    """Layers built inside take this policy, or the machine's best for "auto"."""
-    before = keras.config.dtype_policy()
-    keras.config.set_dtype_policy(best_policy() if name == "auto" else name)
-    try:
-        yield
-    finally:
-        keras.config.set_dtype_policy(before)
+def policy(name: str) -> str:
+    return best_policy() if name == "auto" else name
+
+
+def use_xla(asked: bool | None) -> bool:
+    """Whether to compile with XLA, which rules out op determinism: it has no such MaxPool gradient.
+
+    XLA is slower than oneDNN on a CPU, and cannot compile synchronised BatchNorm.
+    """
+    deterministic = os.environ.get("TF_DETERMINISTIC_OPS", "").lower() in ("1", "true")
+    suits = has_gpu() and strategy().num_replicas_in_sync == 1 and not deterministic
+    xla = suits if asked is None else asked
+    if xla or has_gpu():
+        set_op_determinism(not xla)
+    return xla
+
+
+def describe(policy: str, xla: bool) -> str:
+    replicas, kind = strategy().num_replicas_in_sync, "GPU" if has_gpu() else "CPU"
+    devices = f"the {kind}" if replicas == 1 else f"{replicas} {kind}s"
+    return f"Training on {devices}, in {policy}{', with XLA' * xla}."
 
 
 @cache

@@ -1,6 +1,7 @@
 """The focal loss and class weights of both papers."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -54,3 +55,20 @@ class FocalLoss(keras.losses.Loss):
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"gamma": self.gamma, "class_weights": self.class_weights}
+
+
+def on_logits(loss: Any, weights: np.ndarray | None) -> Callable[[Any, Any], Any]:
+    """Any Keras loss as a function of label rows and logits, which gives each scan's loss."""
+    loss = keras.losses.get(loss)
+    each = loss.call if isinstance(loss, keras.losses.Loss) else loss
+    sparse = "sparse" in getattr(loss, "__name__", type(loss).__name__).lower()
+    option = inspect.signature(each).parameters.get("from_logits")
+    takes_logits = getattr(loss, "from_logits", option.default if option else True)
+
+    def call(labels: Any, logits: Any) -> Any:
+        shares = labels / ops.sum(labels, axis=-1, keepdims=True)
+        scores = logits if takes_logits else ops.softmax(logits)
+        found = each(ops.argmax(labels, axis=-1) if sparse else shares, scores)
+        return found if weights is None else found * ops.sum(shares * weights.astype("float32"), -1)
+
+    return call

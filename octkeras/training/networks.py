@@ -4,13 +4,16 @@ from collections.abc import Callable
 
 import keras
 
-from octkeras.contract import OctkerasError
+from octkeras.contract import Metadata, OctkerasError
 from octkeras.models.baselines import build_baseline
 from octkeras.models.compact import build_compact
 from octkeras.models.davisnet import build_davisnet
 from octkeras.models.hybrid import build_hybrid
-from octkeras.reliability.verdict import load_verdict, parts
-from octkeras.runs.model_files import resolve
+from octkeras.models.inference import dtype_policy
+from octkeras.models.inheriting import inherit
+from octkeras.models.tracing import trace
+from octkeras.reliability.tail import Tail
+from octkeras.reliability.verdict import split
 from octkeras.runs.settings import Settings
 
 _COMMON = ("weights", "size", "dropout")
@@ -25,23 +28,64 @@ _BUILDERS: dict[str, tuple[Callable[..., keras.Model], tuple[str, ...]]] = {
 }
 
 
-def build_network(settings: Settings, classes: tuple[str, ...]) -> keras.Model:
-    """The recipe's network, with pretrained weights or those of `settings.start_from`."""
-    build, names = _BUILDERS[settings.recipe]
-    _refuse_idle_settings(settings, names)
-    options = {name: getattr(settings, name) for name in (*_COMMON, *names)}
-    if settings.start_from is None:
-        return build(classes=len(classes), **options)
-    network = build(classes=len(classes), **options | {"weights": None})
-    _inherit(network, settings.start_from, classes)
+type Builder = Callable[[int], keras.Model]
+"""A user's function from the number of classes to a classifier of 0-255 images."""
+
+
+def build_network(
+    settings: Settings, classes: tuple[str, ...], builder: Builder | None = None
+) -> keras.Model:
+    """The recipe's network or a user's, with pretrained weights or those of `start_from`."""
+    if (builder is None) == (settings.recipe == "custom"):
+        raise OctkerasError("The recipe 'custom' goes with `model`, a function that builds one.")
+    if builder:
+        network = _from_user(builder, len(classes), settings.size)
+    else:
+        build, names = _BUILDERS[settings.recipe]
+        _refuse_idle_settings(settings, names)
+        options = {name: getattr(settings, name) for name in (*_COMMON, *names)}
+        fresh = {"weights": None} if settings.start_from else {}
+        network = build(classes=len(classes), **options | fresh)
+    if settings.start_from:
+        inherit(network, settings.start_from, classes)
     return network
 
 
-def in_float32(network: keras.Model, settings: Settings, classes: tuple[str, ...]) -> keras.Model:
+def in_float32(
+    network: keras.Model,
+    settings: Settings,
+    classes: tuple[str, ...],
+    builder: Builder | None = None,
+) -> keras.Model:
     """A copy free of mixed precision and of distribution, as export needs."""
-    copy = build_network(settings.replace(weights=None, start_from=None), classes)
+    with dtype_policy("float32"):
+        copy = build_network(settings.replace(weights=None, start_from=None), classes, builder)
     copy.set_weights(network.get_weights())
     return copy
+
+
+def split_as_set(
+    network: keras.Model, metadata: Metadata, settings: Settings
+) -> tuple[keras.Model, Tail]:
+    return split(
+        trace(network),
+        metadata,
+        reject_on=settings.reject_on,
+        heatmap_on=settings.heatmap_on,
+        unit_length=settings.unit_length,
+    )
+
+
+def _from_user(builder: Builder, classes: int, size: int) -> keras.Model:
+    model = builder(classes)
+    if isinstance(getattr(model, "output", None), dict) and model.output.keys() == {"main", "aux"}:
+        return model
+    traced = trace(model, (size, size), policy=None)
+    if traced.logits.shape[-1] != classes:
+        raise OctkerasError(
+            f"{model.name} has {traced.logits.shape[-1]} outputs for {classes} classes."
+        )
+    return traced.model()
 
 
 def _refuse_idle_settings(settings: Settings, used: tuple[str, ...]) -> None:
@@ -49,24 +93,3 @@ def _refuse_idle_settings(settings: Settings, used: tuple[str, ...]) -> None:
     for name in sorted({name for _, names in _BUILDERS.values() for name in names} - set(used)):
         if getattr(settings, name) != getattr(usual, name):
             raise OctkerasError(f"The {settings.recipe} recipe has no use for the setting {name}.")
-
-
-def _inherit(network: keras.Model, source: str, classes: tuple[str, ...]) -> None:
-    """Copy each layer of an earlier model. Classes that it knew keep their own weights."""
-    trunk, tail = parts(load_verdict(resolve(source).require_keras("Fine-tuning")))
-    earlier = {layer.name: layer.get_weights() for layer in trunk.layers + tail.head.layers}
-    for layer in network.layers:
-        if not layer.weights or layer.name.startswith("aux_"):  # a verdict has no auxiliary head
-            continue
-        own, given = layer.get_weights(), earlier.get(layer.name, [])
-        if layer.name == "logits" and given and given[0].shape[0] == own[0].shape[0]:
-            for new, old in zip(own, given, strict=True):
-                for name in set(classes) & set(tail.metadata.classes):
-                    new[..., classes.index(name)] = old[..., tail.metadata.classes.index(name)]
-            given = own
-        if [w.shape for w in own] != [w.shape for w in given]:
-            raise OctkerasError(
-                f"{source} is a {tail.metadata.architecture} model whose layer {layer.name} does "
-                "not fit this network. Use the recipe and network settings that made it."
-            )
-        layer.set_weights(given)

@@ -6,9 +6,11 @@ from typing import Any
 import keras
 from keras import ops
 
+from octkeras.private_api import Adam
+
 
 @keras.saving.register_keras_serializable("octkeras")
-class TwoRateAdamW(keras.optimizers.Adam):
+class TwoRateAdamW(Adam):
     """AdamW in which the `slow` variables move at `slow_factor` times the learning rate.
 
     Unlike `keras.optimizers.MultiOptimizer` it has one `learning_rate`, which `ReduceLROnPlateau`
@@ -36,7 +38,7 @@ class TwoRateAdamW(keras.optimizers.Adam):
         self._factors = tuple(self.slow_factor if v.path in self.slow else 1.0 for v in variables)
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
-        factor = self._factors[self._get_variable_index(variable)]
+        factor = self._factors[self.index_of(variable)]
         rate = ops.cast(learning_rate, variable.dtype) * factor
         self.assign_sub(variable, variable * (rate * self.decay_rate))
         super().update_step(gradient, variable, rate)

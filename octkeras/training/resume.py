@@ -17,7 +17,7 @@ from octkeras.runs.workspace import CHECKPOINT, PLAN
 # These take effect after the network is fitted, so a run that failed on one can go on with another.
 _AFTERWARDS = {field.name for field in dataclasses.fields(Rules)} | {
     *("head", "trees", "tree_depth", "tree_learning_rate", "tree_subsample"),
-    *("mc_samples", "reject_on", "unit_length", "precision", "half_weights"),
+    *("mc_samples", "reject_on", "heatmap_on", "unit_length", "precision", "half_weights"),
 }
 
 
@@ -28,6 +28,7 @@ def claim(
     *,
     begun: Sequence[str] = (CHECKPOINT,),
     restart: bool = False,
+    network: str | None = None,
     way_out: str = "pass `overwrite=True` to start again",
 ) -> None:
     """Record what is being fitted in `folder`, or check it against what was.
@@ -36,9 +37,11 @@ def claim(
         scans: The rows on which the work depends.
         begun: The files that hold work to go on from.
         restart: Discard work that was begun on another plan.
+        network: Describes a user's own, which the settings do not.
     """
     listing = scans[["hash", "label", "split"]].to_csv(index=False).encode(errors="replace")
-    plan = {k: v for k, v in dataclasses.asdict(settings).items() if k not in _AFTERWARDS}
+    stated = json.loads(json.dumps(dataclasses.asdict(settings)))  # tuples, as they are read back
+    plan = {k: v for k, v in stated.items() if k not in _AFTERWARDS} | {"network": network}
     plan["scans"] = hashlib.sha256(listing).hexdigest()
     if work := [folder / name for name in begun if (folder / name).exists()]:
         before = json.loads((folder / PLAN).read_bytes())

@@ -15,17 +15,17 @@ from scipy import special
 from sklearn import metrics
 
 from octkeras.contract import OctkerasError
-from octkeras.data.examples import Examples
+from octkeras.data.examples import Examples, is_right, likeliest
 from octkeras.data.listing import list_dataset
 from octkeras.data.loading import LoadedScans, load_scans
 from octkeras.data.writing import atomic_path
 from octkeras.evaluation.calibration import reliability
 from octkeras.models.inference import compiled
 from octkeras.models.trees import TreeEnsemble
-from octkeras.reliability.temperature import TemperatureScaling
+from octkeras.reliability.thresholds import fit_temperature
 from octkeras.runs.settings import Settings
 from octkeras.runs.workspace import CHECKPOINT
-from octkeras.splits.partition import Split, by_role, folds, split_dataset
+from octkeras.splits.partition import Split, by_role, classes_of, folds, split_dataset
 from octkeras.training.boosting import boost
 from octkeras.training.fit import fit_network
 from octkeras.training.resume import claim
@@ -52,16 +52,18 @@ class Trial:
         return Trial(self.examples, logits, self.embeddings, self.milliseconds)
 
     def correct(self, split: str) -> np.ndarray:
-        return self.logits[split].argmax(axis=1) == self.examples[split].labels
+        return is_right(self.logits[split], self.examples[split].allowed)
 
     def scores(self, split: str) -> dict[str, float]:
         """Accuracy, macro F1 and AUC, each class's F1, and ECE at the validation temperature."""
         if split not in self.logits:
             raise OctkerasError(f"This experiment needs a {split} split. Raise test_share.")
-        truth, classes = self.examples[split].labels, self.examples[split].classes
-        scaling = TemperatureScaling()
-        scaling.adapt(self.logits["validation"], self.examples["validation"].labels)
-        logits = self.logits[split] / float(scaling.temperature.numpy())
+        scans, classes = self.examples[split], self.examples[split].classes
+        truth = likeliest(self.logits[split], scans.allowed)
+        temperature = fit_temperature(
+            self.logits["validation"], self.examples["validation"].allowed
+        )
+        logits = self.logits[split] / temperature
         p, indices = special.softmax(logits, axis=1), range(len(classes))
         f1 = metrics.f1_score(
             truth, p.argmax(1), labels=indices, average=None, zero_division=np.nan
@@ -126,7 +128,7 @@ class Study:
         if self._form != (form := (settings.size, settings.enhancement)):
             self._form, self._loaded = form, self._load(settings)
         table = self.split if split is None else split
-        classes = sorted(set(table["label"][table["split"] == "train"]))
+        classes = classes_of(table["label"][table["split"] == "train"])
         examples = by_role(self._loaded.pixels, table, classes, test=test)
         folder = self.out / "trials" / name
         folder.mkdir(parents=True, exist_ok=True)

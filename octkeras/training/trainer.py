@@ -3,8 +3,9 @@
 This is a loop of its own because `model.fit` fails under `MultiWorkerMirroredStrategy`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import keras
@@ -12,17 +13,19 @@ import numpy as np
 import tensorflow as tf
 
 from octkeras.data.examples import Examples
-from octkeras.models.graph import backbone_layers
+from octkeras.models.tracing import backbone_layers
 from octkeras.runs.settings import Settings
 from octkeras.training import hardware
 from octkeras.training.filter_gradient import by_matrix_products
-from octkeras.training.losses import FocalLoss, class_weights
+from octkeras.training.losses import FocalLoss, class_weights, on_logits
+from octkeras.training.networks import Builder
 from octkeras.training.optimizer import TwoRateAdamW
 from octkeras.training.pipeline import Shard, plain_batches, training_batches
+from octkeras.training.teachers import distillation_loss, open_teachers, soft_labels
 
 
 def make_optimizer(model: keras.Model, settings: Settings | None = None) -> TwoRateAdamW:
-    """The papers' optimiser for a network of this package, for `model.compile` too."""
+    """The papers' optimiser, whose backbone learns more slowly, for `model.compile` too."""
     settings = settings or Settings()
     rate, backbone_rate = settings.learning_rate, settings.backbone_learning_rate
     return TwoRateAdamW(
@@ -38,30 +41,38 @@ def by_head(outputs: Any) -> dict[str, Any]:
     return outputs if isinstance(outputs, dict) else {"main": outputs}
 
 
-class Stepper:
+@dataclass(frozen=True)
+class Additions:
+    """What a user gives `train` that settings cannot hold."""
+
+    builder: Builder | None = None
+    callbacks: Sequence[keras.callbacks.Callback] = ()
+    loss: Any = None
+
+
+class Trainer:
     """Compiled steps and a fresh optimiser for the variables that are trainable now."""
 
-    def __init__(self, model: keras.Model, train: Examples, settings: Settings) -> None:
+    def __init__(
+        self, model: keras.Model, train: Examples, settings: Settings, loss: Any = None
+    ) -> None:
         self.model, self.train, self.settings = model, train, settings
         self.strategy = hardware.strategy()
         weights = class_weights(train.counts()) if settings.class_weights else None
+        main = FocalLoss(settings.gamma, weights, reduction=None)
         self.losses = {
-            "main": (1.0, FocalLoss(settings.gamma, weights, reduction=None)),
+            "main": (1.0, main if loss is None else on_logits(loss, weights)),
             "aux": (settings.aux_weight, FocalLoss(0.0, weights, reduction=None)),
         }
-        # Keras clips each replica's gradients and then sums them. To clip the whole batch's, every
-        # replica is given an equal share of that sum, and of the norm.
-        replicas = self.strategy.num_replicas_in_sync
-        shared = settings.replace(
-            clip_norm=settings.clip_norm / replicas if settings.clip_norm else None
-        )
+        policy = hardware.policy(settings.policy)
         with self.strategy.scope():
-            self.adamw = self.optimizer = make_optimizer(model, shared)
-            if model.get_layer("features").compute_dtype == "float16":
+            self.teachers = open_teachers(settings, train.classes, policy)
+            self.adamw = self.optimizer = make_optimizer(model, settings)
+            self.adamw.summed = True  # Keras would clip each replica's gradients before the sum
+            if policy == "mixed_float16":
                 self.optimizer = keras.optimizers.LossScaleOptimizer(self.adamw)
             self.optimizer.build(model.trainable_variables)
-        # XLA is slower than oneDNN on a CPU, and cannot compile synchronised BatchNorm.
-        xla = hardware.has_gpu() and replicas == 1 if settings.xla is None else settings.xla
+        xla = hardware.use_xla(settings.xla)
         self._learn = self._compile(self._learn_from, xla)
         self._score = self._compile(lambda *batch: self._measure(*batch, training=False), xla)
 
@@ -79,8 +90,15 @@ class Stepper:
         return measures[: len(examples)].mean(axis=0)
 
     def _measure(self, scans: tf.Tensor, labels: tf.Tensor, *, training: bool) -> tf.Tensor:
-        logits = by_head(self.model(tf.cast(scans, tf.float32), training=training))
-        loss = sum(self.losses[h][0] * self.losses[h][1](labels, z) for h, z in logits.items())
+        outputs = by_head(self.model(scans := tf.cast(scans, tf.float32), training=training))
+        logits = {head: tf.cast(z, tf.float32) for head, z in outputs.items()}
+        losses = {head: self.losses[head][1](labels, z) for head, z in logits.items()}
+        if training and self.teachers:
+            taught, share = soft_labels(self.teachers, scans), self.settings.teacher_weight
+            for head, z in logits.items():
+                losses[head] += share * (distillation_loss(taught, z) - losses[head])
+        loss = sum(self.losses[head][0] * own for head, own in losses.items())
+        loss += sum(tf.cast(penalty, tf.float32) for penalty in self.model.losses)
         chosen = tf.one_hot(tf.argmax(logits["main"], -1), labels.shape[-1])
         hit = tf.reduce_sum(chosen * labels, -1) == tf.reduce_max(labels, -1)
         return tf.stack([loss, tf.cast(hit, tf.float32)], axis=1)
@@ -92,7 +110,7 @@ class Stepper:
         loss = self.optimizer.scale_loss(tf.reduce_sum(measures[:, 0]) / self.settings.batch_size)
         gradients = tf.gradients(loss, [variable.value for variable in variables])
         if self.strategy.num_replicas_in_sync > 1:
-            gradients = tf.distribute.get_replica_context().all_reduce("MEAN", gradients)
+            gradients = tf.distribute.get_replica_context().all_reduce("SUM", gradients)
         self.optimizer.apply(gradients, variables)
         return measures
 
@@ -100,7 +118,7 @@ class Stepper:
         def on_replicas(batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
             return self.strategy.gather(self.strategy.run(step, batch), axis=0)
 
-        return tf.function(on_replicas, jit_compile=xla)
+        return tf.function(on_replicas, jit_compile=xla, autograph=False)
 
     def _shard(self, batches: Callable[[Shard], tf.data.Dataset]) -> Any:
         """Each machine makes only its own replicas' part of every batch."""
