@@ -139,6 +139,6 @@ def _refuse_copies(table: pd.DataFrame) -> None:
         if len(rows := rows.drop_duplicates("split")) > 1:
             one, other = rows.iloc[0], rows.iloc[1]
             raise OctkerasError(
-                f"{one['path']} in {one['split']} and {other['path']} in {other['split']} are of one "
-                "patient, or their patients share a scan. The guarantees need different patients."
+                f"{one['path']} in {one['split']} and {other['path']} in {other['split']} are of "
+                "one patient, or their patients share a scan. Each role needs its own patients."
             )

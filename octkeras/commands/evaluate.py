@@ -13,6 +13,7 @@ from octkeras.data.listing import list_dataset, match_classes
 from octkeras.data.loading import load_scans
 from octkeras.data.scans import ScanError
 from octkeras.deploy.predictor import Predictor, open_files
+from octkeras.deploy.rows import Row
 from octkeras.deploy.sessions import Outputs
 from octkeras.evaluation.measure import Metrics
 from octkeras.evaluation.report import summary_lines
@@ -92,22 +93,23 @@ def _report(
             f"No patient can be told for {unknown.sum():,} scans. Each counts as a patient of its "
             "own, so the intervals may be too narrow."
         )
-    outputs, ood_errors = _on_foreign(predictor, ood) if ood is not None else (None, [])
+    outputs, rows, ood_errors = _on_foreign(predictor, ood) if ood is not None else (None, [], [])
     errors = [*loaded.errors, *ood_errors]
     notes = [*left_out, *notes, *unreadable(errors)]
-    request = replace(request, ood=outputs, notes=notes, errors=loaded.errors)
+    request = replace(request, ood=outputs, ood_rows=rows, notes=notes, errors=loaded.errors)
     return report_on(files, predictor, table, loaded.pixels, request, folder), errors
 
 
 def _on_foreign(
     predictor: Predictor, folder: str | os.PathLike[str]
-) -> tuple[Outputs, list[ScanError]]:
-    found, errors = [], []
+) -> tuple[Outputs, list[Row], list[ScanError]]:
+    found, rows, errors = [], [], []
     for verdict in predictor.verdicts(folder):
         if verdict.outputs is None:
             errors.append(ScanError(verdict.row["path"], verdict.row["reason"]))
         else:
             found.append(verdict.outputs)
+            rows.append(verdict.row)
     if not found:
         raise OctkerasError(f"`ood` gave no readable image. {errors[0]}")
-    return {name: np.stack([one[name] for one in found]) for name in found[0]}, errors
+    return {name: np.stack([one[name] for one in found]) for name in found[0]}, rows, errors

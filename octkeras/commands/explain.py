@@ -87,7 +87,7 @@ def _explain(
             embeddings += [verdict.outputs["embedding"]] * bool(named)
             if len(galleries) < GALLERY_SCANS:
                 pictures = [Picture(verdict.scan.pixels, "The scan"), *(it for _, it in named)]
-                galleries.append(Gallery(*_heading(verdict, explainer), pictures))
+                galleries.append(Gallery(*_heading(verdict, explainer), pictures, bool(named)))
         _save(unsaved, folder)
     if not galleries:
         raise OctkerasError(f"No scan could be read. {errors[0] if errors else 'None was given.'}")
@@ -99,6 +99,9 @@ def _explain(
     if internals and explainer.booster_path and len(embeddings) > 1:
         pictures = explainer.shap_summaries(np.stack(embeddings))
         galleries.append(Gallery("SHAP over these scans", "A dot is a scan.", pictures))
+    if errors:
+        causes = [f"{Path(error.path).name}: {error.cause}" for error in errors]
+        galleries.insert(0, Gallery("Files that could not be read", "", [], listed=causes))
     write_rows(folder / "scans.csv", rows, [*predictor.columns(), "pictures"])
     write_gallery(folder / "index.html", f"{Path(files.name).name} on {shown}", galleries)
     lines = [
@@ -125,8 +128,12 @@ def _draw(
     maps = {layer: explainer.cams(prepared, outputs, methods, layer) for layer in layers}
     attention = explainer.attention(prepared, outputs) if internals else {}
     for i, scan in enumerate(scans):
+        label = verdicts[i].row["label"]
         named = [
-            (f"{m}-{layer}", Picture(overlay(scan.pixels, heat[i]), f"{NAMES[m]} at {layer}"))
+            (
+                m if m == "lesion-map" else f"{m}-{layer}",
+                Picture(overlay(scan.pixels, heat[i]), _caption(m, layer, label)),
+            )
             for layer in layers
             for m, heat in maps[layer].items()
         ]
@@ -134,6 +141,10 @@ def _draw(
         if internals and explainer.booster_path:
             named.append(("shap", explainer.shap_of_scan(outputs, i)))
         yield named
+
+
+def _caption(method: str, layer: str, label: str) -> str:
+    return f"Evidence for {label}: {NAMES[method]}" + f" at {layer}" * (method != "lesion-map")
 
 
 def _heading(verdict: Verdict, explainer: Explainer) -> tuple[str, str]:

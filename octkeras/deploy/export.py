@@ -89,5 +89,5 @@ def _compare(found: Outputs, tail: Tail, maps: Outputs) -> None:
         gap = np.max(np.abs(found[name] - wanted) / np.maximum(np.abs(wanted), 1))
         if not gap <= _TOLERANCES[name]:
             raise OctkerasError(
-                f"The exported model differs from Keras in {name}, by {gap:.2g}, so it was not kept."
+                f"The export differs from Keras in {name}, by {gap:.2g}, so it was not kept."
             )

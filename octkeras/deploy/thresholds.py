@@ -29,7 +29,7 @@ from octkeras.runs.folder import KERAS, ONNX
 from octkeras.runs.settings import Rules
 
 THRESHOLD_WEIGHTS = {"temperature": "temperature", "floors": "conformal", "max_entropy": "triage"}
-"""These keep their names in an ONNX file. Each is the first weight of the tail's layer beside it."""
+"""These keep their names in an ONNX file. Each is the first weight of the layer beside it."""
 
 
 def has_named_thresholds(model: onnx.ModelProto) -> bool:

@@ -54,6 +54,14 @@ class PatientBootstrap:
         """How many patients the scans in a mask [n] come from."""
         return len(np.unique(self._patient[among]))
 
+    def effective(self, weights: np.ndarray) -> float:
+        """How many equal patients the scans' weights [n] are worth (Kish, 1965).
+
+        A patient with many scans can move a share by far more than one in so many patients.
+        """
+        each = self._members @ np.asarray(weights, np.float64)
+        return float(each.sum() ** 2 / max(each @ each, 1e-300))
+
     def totals(self, values: np.ndarray) -> np.ndarray:
         """Sum values [n, ...] over the scans of each draw, giving [1 + draws, ...]."""
         sums = self._members @ np.asarray(values, np.float64)
@@ -78,7 +86,7 @@ class PatientBootstrap:
             weights = weights / (self._members @ weights).clip(1)[self._patient]
         part, whole = self.totals(np.column_stack([hits * weights, weights])).T
         count, total = int(np.sum(hits & among)), int(among.sum())
-        found = proportion(ratio(part, whole), patients=self.patients(among))
+        found = proportion(ratio(part, whole), patients=self.effective(weights))
         return Share(found.value, found.low, found.high, count, total)
 
     def means(self, values: np.ndarray) -> np.ndarray:
@@ -86,7 +94,7 @@ class PatientBootstrap:
         return self.totals(values) / self.totals(np.ones(len(values)))
 
 
-def proportion(draws: np.ndarray, *, patients: int) -> Estimate:
+def proportion(draws: np.ndarray, *, patients: float) -> Estimate:
     """Clopper and Pearson's interval, carried over to patients with several scans.
 
     Percentiles of the draws are too narrow when errors are few, and with none they claim
@@ -97,7 +105,7 @@ def proportion(draws: np.ndarray, *, patients: int) -> Estimate:
     Args:
         draws: [1 + draws], a measure from 0 to 1 on the data and then on each draw of the
             patients; NaN where undefined.
-        patients: How many patients the measure rests on.
+        patients: The effective number of patients that the measure rests on.
     """
     if np.isnan(draws[0]):
         return Estimate()

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from octkeras.contract import OUTPUTS, Metadata, OctkerasError
+from octkeras.data.examples import allowed_classes, likeliest
 from octkeras.evaluation.gallery import Gallery
 
 
@@ -27,6 +28,9 @@ class Evidence:
         softmax_logits: [n, classes] from the neural head of a model that deploys trees.
         notes: Caveats for the top of the page.
         omitted: Analyses that were left out, and why.
+        sources: str [n].
+        mistakes: A row for each trusted error, and each foreign image that was trusted.
+        eyes: What `evaluation.eyes.measure_eyes` gives.
     """
 
     metadata: Metadata
@@ -42,6 +46,9 @@ class Evidence:
     notes: tuple[str, ...] = ()
     omitted: tuple[str, ...] = ()
     title: str = ""
+    sources: np.ndarray | None = None
+    mistakes: Sequence[Mapping[str, object]] = ()
+    eyes: Mapping[str, object] | None = None
 
     def __post_init__(self) -> None:
         if not len(self.labels):
@@ -61,8 +68,19 @@ class Evidence:
 
     @cached_property
     def truth(self) -> np.ndarray:
-        """int [n]: each label's place among the model's classes, or -1 if it has none."""
-        return pd.Index(self.metadata.classes).get_indexer(self.labels)
+        """int [n]: each label's class, or -1 if the model lacks it.
+
+        Of a partial label's classes, it is the one that the model prefers.
+        """
+        return self.best_allowed(self.outputs["probabilities"])
+
+    @cached_property
+    def allowed(self) -> np.ndarray:
+        """bool [n, classes]."""
+        return allowed_classes(self.labels, self.metadata.classes)
+
+    def best_allowed(self, scores: np.ndarray) -> np.ndarray:
+        return np.where(self.allowed.any(axis=1), likeliest(scores, self.allowed), -1)
 
     @cached_property
     def predicted(self) -> np.ndarray:
@@ -78,5 +96,5 @@ class Evidence:
     def groups(self) -> dict[str, np.ndarray]:
         """A mask [n] for each label in the data: the model's classes in order, then the others."""
         labels = np.asarray(self.labels, str)
-        names = [*self.metadata.classes, *np.unique(labels[self.truth < 0]).tolist()]
+        names = [*self.metadata.classes, *sorted(set(labels.tolist()) - set(self.metadata.classes))]
         return {name: mask for name in names if (mask := labels == name).any()}

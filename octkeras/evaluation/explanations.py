@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import xgboost
 
 type Maps = dict[str, np.ndarray]
+FLAT = 0.25  # an attention map is flat if its range is under this share of its peak
 NAMES = {
     "lesion-map": "Lesion map",
     "grad-cam": "Grad-CAM",
@@ -122,17 +123,22 @@ def attention_pictures(
 ) -> Iterator[tuple[str, Picture]]:
     """One scan's attention by layer: a CBAM's as an overlay, a block's as a sheet of its heads."""
     for name, maps in attention.items():
-        if maps.ndim == 3:
-            yield (
-                name,
-                Picture(
-                    overlay(pixels, maps[scan]),
-                    f"Spatial attention of {name}: yellow passes, bare is blocked",
-                ),
+        own = maps[scan]
+        if _is_flat(own):
+            yield name, Picture(pixels, f"The attention of {name} is nearly flat: it marks nothing")
+        elif own.ndim == 2:
+            caption = (
+                f"Spatial attention of {name}, for no one class: yellow passes, bare is blocked"
             )
+            yield name, Picture(overlay(pixels, own), caption)
         else:
             caption = f"{name}: where each head looks, heads in reading order, each to its own peak"
-            yield name, Picture(_sheet(pixels, maps[scan]), caption, wide=True)
+            yield name, Picture(_sheet(pixels, own), caption, wide=True)
+
+
+def _is_flat(attention: np.ndarray) -> bool:
+    low, high = np.quantile(attention[attention > 0], [0.02, 0.98]) if attention.any() else (0, 0)
+    return bool(high - low <= FLAT * high)
 
 
 def _sheet(pixels: np.ndarray, heads: np.ndarray, columns: int = 8) -> np.ndarray:

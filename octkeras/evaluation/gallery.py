@@ -18,20 +18,24 @@ class Picture:
         image: uint8 [height, width], or RGB [height, width, 3].
         wide: Give it a row of its own, as a plot with lettering needs. Other pictures share
             rows, each as wide as its shape asks.
+        beside: A second image under the same caption.
     """
 
     image: np.ndarray
     caption: str
     wide: bool = False
+    beside: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
 class Gallery:
-    """Pictures under one heading, with a line on how to read them."""
+    """Pictures under one heading, with a line on how to read them, and if `keyed` a colour key."""
 
     title: str
     explanation: str
     pictures: Sequence[Picture]
+    keyed: bool = False
+    listed: Sequence[str] = ()
 
 
 def write_gallery(path: str | os.PathLike[str], title: str, galleries: Sequence[Gallery]) -> None:

@@ -5,11 +5,11 @@ from octkeras.contract import Metadata
 
 def caveats(metadata: Metadata) -> list[str]:
     """Why the coverage is no guarantee, if it is none."""
+    by_image, fitted = metadata.split_by == "image", metadata.fitted
     causes = {
-        "the scans were split by image, so a patient may be on both sides": metadata.split_by
-        == "image",
+        "the scans were split by image, so a patient may be on both sides": by_image,
         "overlap with the training data could not be checked": not metadata.overlap_checked,
-        "it was estimated from folds, and the head was then fitted on them all": not metadata.fitted.guaranteed,
+        "it was estimated from folds of the patients who fitted the head": not fitted.guaranteed,
     }
     found = [cause for cause, holds in causes.items() if holds]
     return [f"The coverage is not guaranteed: {'; '.join(found)}."] if found else []

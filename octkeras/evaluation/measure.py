@@ -10,12 +10,14 @@ import numpy as np
 
 from octkeras.attribution.faithfulness import localisation_score
 from octkeras.contract import FORMAT_VERSION, NOTICE, SWEEP, Decision, Reason
+from octkeras.data.examples import is_right
 from octkeras.evaluation import conformal, triage
 from octkeras.evaluation.bootstrap import PatientBootstrap
 from octkeras.evaluation.calibration import class_reliability, reliability
 from octkeras.evaluation.classification import classification
 from octkeras.evaluation.comparison import mcnemar
 from octkeras.evaluation.evidence import Evidence
+from octkeras.evaluation.guarantees import caveats
 from octkeras.evaluation.signals import by_correctness, correlation, distribution
 
 type Metrics = dict[str, Any]
@@ -55,6 +57,10 @@ def measure(evidence: Evidence, *, seed: int = 0) -> Metrics:
             "heads": _heads(evidence),
             "faithfulness": None if faithfulness is None else faithfulness.to_dict("records"),
             "history": None if history is None else history.to_dict("records"),
+            "caveats": caveats(evidence.metadata),
+            "by_source": _by_source(evidence, bootstrap),
+            "mistakes": evidence.mistakes,
+            "eyes": evidence.eyes,
         }
     )
 
@@ -69,13 +75,20 @@ def _data(evidence: Evidence, bootstrap: PatientBootstrap) -> Metrics:
             for name, mask in groups.items()
         },
         "absent": [name for name in classes if name not in groups],
-        "unknown": [name for name in groups if name not in classes],
+        "unknown": [name for name, mask in groups.items() if not evidence.allowed[mask].any()],
+        "partial": [name for name, mask in groups.items() if evidence.allowed[mask][0].sum() > 1],
+        "unfamiliar": np.sum(~evidence.outputs.get("familiar", np.ones(1, bool))),
     }
 
 
 def _classification(evidence: Evidence, bootstrap: PatientBootstrap) -> Metrics:
     classes = evidence.metadata.classes
-    scores = classification(evidence.outputs["probabilities"], evidence.truth, bootstrap)
+    # A partial label counts towards accuracy, but says nothing of any one class.
+    exact = evidence.allowed.sum(axis=1) <= 1
+    truth = np.where(exact, evidence.truth, -1) if not exact.any() else evidence.truth[exact]
+    exact = exact | ~exact.any()
+    among = bootstrap if exact.all() else PatientBootstrap(evidence.patients[exact])
+    scores = classification(evidence.outputs["probabilities"][exact], truth, among)
     return {
         "accuracy": bootstrap.share(evidence.correct),
         "macro": scores.macro,
@@ -84,6 +97,21 @@ def _classification(evidence: Evidence, bootstrap: PatientBootstrap) -> Metrics:
             name: np.bincount(evidence.predicted[mask], minlength=len(classes))
             for name, mask in evidence.groups.items()
         },
+    }
+
+
+def _by_source(evidence: Evidence, bootstrap: PatientBootstrap) -> Metrics | None:
+    if evidence.sources is None or len(names := np.unique(evidence.sources)) < 2:
+        return None
+    decisions, correct = evidence.outputs["decision"], evidence.correct
+    covered = (evidence.outputs["prediction_set"] & evidence.allowed).any(axis=1)
+    return {
+        name: {
+            "accuracy": bootstrap.share(correct, mask),
+            "coverage": bootstrap.share(covered, mask & (evidence.truth >= 0), per_patient=True),
+            **triage.buckets(decisions, correct, bootstrap, among=mask),
+        }
+        for name, mask in zip(names, evidence.sources == names[:, None], strict=True)
     }
 
 
@@ -104,12 +132,12 @@ def _triage(evidence: Evidence, bootstrap: PatientBootstrap) -> Metrics:
 
 
 def _conformal(evidence: Evidence, bootstrap: PatientBootstrap) -> Metrics | None:
-    classes, fitted, truth = evidence.metadata.classes, evidence.metadata.fitted, evidence.truth
-    known = truth >= 0
-    if not known.any():
-        return None
+    classes, fitted = evidence.metadata.classes, evidence.metadata.fitted
     sets = evidence.outputs["prediction_set"].astype(bool)
-    groups = {name: mask for name, mask in evidence.groups.items() if name in classes}
+    truth = evidence.best_allowed(sets)  # any class of a partial label covers it
+    if not (known := truth >= 0).any():
+        return None
+    groups = {name: mask for name, mask in evidence.groups.items() if known[mask].any()}
     pairs = {name: conformal.pairings(sets[mask]) for name, mask in groups.items()}
     sweep = {
         level: conformal.prediction_sets(evidence.outputs["probabilities"], fitted.sweep[level])
@@ -131,7 +159,10 @@ def _conformal(evidence: Evidence, bootstrap: PatientBootstrap) -> Metrics | Non
             }
             for members, count in conformal.pairings(sets[known]).items()
         ],
-        "sweep": {level: conformal.coverage(s, truth, bootstrap) for level, s in sweep.items()},
+        "sweep": {
+            level: conformal.coverage(s, evidence.best_allowed(s), bootstrap)
+            for level, s in sweep.items()
+        },
         "out_of_reach": sorted(set(SWEEP) - set(map(float, sweep))),
     }
 
@@ -212,7 +243,7 @@ def _ood(evidence: Evidence) -> Metrics | None:
 def _heads(evidence: Evidence) -> Metrics | None:
     if evidence.softmax_logits is None:
         return None
-    softmax = evidence.softmax_logits.argmax(axis=1) == evidence.truth
+    softmax = is_right(evidence.softmax_logits, evidence.allowed)
     return {
         "trees_accuracy": evidence.correct.mean(),
         "softmax_accuracy": softmax.mean(),

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from octkeras.attribution.overlays import png_bytes
+from octkeras.attribution.overlays import overlay, png_bytes
 from octkeras.contract import NOTICE
 from octkeras.data.writing import atomic_path
 from octkeras.evaluation import formatting
@@ -24,7 +25,7 @@ def render(template: str, **context: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["notice"] = NOTICE
+    environment.globals.update(notice=NOTICE, today=date.today(), colour_key=_colour_key)
     environment.filters.update(
         counted=formatting.counted,
         level=formatting.level,
@@ -33,6 +34,7 @@ def render(template: str, **context: Any) -> str:
         percent=formatting.percent,
         points=formatting.points,
         signal=formatting.SIGNALS.get,
+        css=lambda text: "".join(f"\\{ord(letter):x} " for letter in str(text)),
         data_uri=_data_uri,
         png=png_bytes,
         jpeg=_jpeg_bytes,
@@ -44,6 +46,10 @@ def write_text(path: Path, text: str) -> None:
     """Write UTF-8, whole or not at all. A file name in the text need not be valid Unicode."""
     with atomic_path(path) as partial:
         partial.write_text(text, encoding="utf-8", errors="replace")
+
+
+def _colour_key() -> np.ndarray:
+    return overlay(np.full((16, 160), 70, np.uint8), np.linspace(0, 1, 160, dtype="float32")[None])
 
 
 def _data_uri(content: bytes, kind: str) -> str:

@@ -19,8 +19,9 @@ def write_report(evidence: Evidence, folder: str | os.PathLike[str]) -> Metrics:
     metrics = measure(evidence)
     page = render(
         "report.html",
-        **metrics | {"title": evidence.title or "Evaluation report"},
-        caveats=list(caveats(metrics)),
+        **metrics
+        | {"title": evidence.title or "Evaluation report", "caveats": list(caveats(metrics))},
+        guaranteed=not metrics["caveats"],
         findings=list(findings(metrics)),
         figures=_figures(evidence, metrics),
         galleries=evidence.galleries,

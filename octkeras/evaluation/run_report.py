@@ -10,11 +10,11 @@ from tqdm import tqdm
 
 from octkeras.attribution.faithfulness import faithfulness
 from octkeras.attribution.overlays import overlay
-from octkeras.contract import OctkerasError
+from octkeras.contract import Decision, OctkerasError
 from octkeras.data.scans import ScanError, open_source
 from octkeras.data.writing import write_rows
 from octkeras.deploy.predictor import BATCH, Predictor
-from octkeras.deploy.rows import error_row, verdict_row
+from octkeras.deploy.rows import Row, error_row, verdict_row
 from octkeras.deploy.sessions import Outputs
 from octkeras.evaluation.evidence import Evidence
 from octkeras.evaluation.explanations import NAMES, Explainer, attention_pictures
@@ -24,7 +24,7 @@ from octkeras.evaluation.report import write_report
 from octkeras.runs.folder import BOOSTER
 from octkeras.runs.model_files import ModelFiles
 
-ERRORS_SHOWN = 12
+ERRORS_SHOWN = 24
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +34,7 @@ class Request:
     Attributes:
         per_class: Scans of each class on which explanations are scored. With none, each scan goes
             through the graph once, and Keras weights are not opened.
-        ood: The graph's outputs on images that ought to be rejected.
+        ood, ood_rows: The graph's outputs on images that ought to be rejected, and their rows.
         errors: Files that could not be read.
     """
 
@@ -42,6 +42,7 @@ class Request:
     per_class: int
     score_cam: bool = False
     ood: Outputs | None = None
+    ood_rows: Sequence[Row] = ()
     notes: Sequence[str] = ()
     errors: Sequence[ScanError] = ()
 
@@ -66,13 +67,18 @@ def report_on(
         ood_outputs=request.ood,
         notes=tuple(request.notes),
         title=request.title,
+        sources=table["source"].to_numpy(str) if "source" in table else None,
     )
     try:
         evidence = replace(evidence, history=files.run.history() if files.run else None)
     except OctkerasError as error:
         evidence = _omitting(evidence, f"The training curves. {error}")
     explainer = Explainer(files, metadata)
-    evidence = replace(evidence, galleries=list(_errors(evidence, table, explainer)))
+    evidence = replace(
+        evidence,
+        galleries=list(_errors(evidence, table, explainer)),
+        mistakes=list(_mistakes(evidence, table, request)),
+    )
     evidence = _with_maps(evidence, table, pixels, predictor, explainer, request)
     if metadata.head == "trees":
         evidence = _with_trees(evidence, explainer, request)
@@ -103,9 +109,10 @@ def _with_maps(
     sample = np.concatenate([group[: request.per_class] for group in groups])
     scans, outputs = pixels[table.index[sample]], _at(evidence.outputs, sample)
 
-    methods = list(NAMES)[: 2 + request.score_cam] if has_weights else ["grad-cam"]
+    by_keras = list(NAMES)[1 : 3 + request.score_cam] if has_weights else []
+    methods = list(dict.fromkeys([evidence.metadata.heatmap, *by_keras]))
     maps = explainer.cams(scans, outputs, methods, "features")
-    attention = explainer.attention(scans) if has_weights else {}
+    attention = explainer.attention(scans, outputs)
     scores = faithfulness(
         lambda batch: predictor.graph(batch)["probabilities"],
         scans,
@@ -120,18 +127,20 @@ def _with_maps(
         scan, one = _reread(table, group[0]), slice(i, i + 1)
         pictures = [Picture(scan, _caption(evidence, table, group[0]))]
         pictures += [Picture(overlay(scan, maps[m][i]), NAMES[m]) for m in methods]
-        for layer in explainer.layers()[1:]:
+        for layer in attention.keys() & {"cbam1"} if has_weights else ():
             [heat] = explainer.cams(scans[one], _at(outputs, one), ["grad-cam"], layer)["grad-cam"]
             pictures.append(Picture(overlay(scan, heat), f"Grad-CAM at {layer}"))
         pictures += [picture for _, picture in attention_pictures(scan, attention, i)]
         if explainer.booster_path:
             pictures.append(explainer.shap_of_scan(outputs, i))
         line = "A scan drawn at random. Yellow marks what raised the predicted class most."
-        galleries.append(Gallery(f"Explanations: {name}", line + explainer.whose, pictures))
+        galleries.append(
+            Gallery(f"Explanations: {name}", line + explainer.whose, pictures, keyed=True)
+        )
 
     if not has_weights:
         reason = "they need Keras weights, and an ONNX file has none. Evaluate the run folder."
-        evidence = _omitting(evidence, f"Grad-CAM++, Score-CAM and the attention maps: {reason}")
+        evidence = _omitting(evidence, f"Grad-CAM++ and Score-CAM: {reason}")
     elif not request.score_cam:
         evidence = _omitting(evidence, "Score-CAM, which is slow. Ask with `score_cam=True`.")
     return replace(
@@ -160,22 +169,49 @@ def _with_trees(evidence: Evidence, explainer: Explainer, request: Request) -> E
     return replace(evidence, galleries=[*evidence.galleries, gallery])
 
 
+def _wrong(evidence: Evidence) -> np.ndarray:
+    """The rows of the errors: the trusted ones first, and then the most confident."""
+    outputs = evidence.outputs
+    order = np.lexsort((-outputs["confidence"], outputs["decision"] != Decision.TRUST))
+    return order[~evidence.correct[order]]
+
+
+def _mistakes(evidence: Evidence, table: pd.DataFrame, request: Request) -> Iterator[Row]:
+    """Each trusted error, then each foreign image that was trusted."""
+    wrong = [i for i in _wrong(evidence) if evidence.outputs["decision"][i] == Decision.TRUST]
+    rows = [_row(evidence, table, i) | {"truth": table["label"].iloc[i]} for i in wrong]
+    rows += [row | {"truth": None} for row in request.ood_rows if row["decision"] == "trust"]
+    for row in rows:
+        short = "/".join(Path(row["path"]).parts[-2:])
+        yield {"file": short} | {key: row[key] for key in ("frame", "truth", "label", "confidence")}
+
+
 def _errors(evidence: Evidence, table: pd.DataFrame, explainer: Explainer) -> Iterator[Gallery]:
-    order = np.argsort(-evidence.outputs["confidence"], kind="stable")
-    pictures = [
-        Picture(
-            overlay(_reread(table, i), evidence.outputs["heatmap"][i]), _caption(evidence, table, i)
-        )
-        for i in order[~evidence.correct[order]][:ERRORS_SHOWN]
-    ]
+    pictures, wrong = [], _wrong(evidence)
+    for i in wrong[:ERRORS_SHOWN]:
+        scan = _reread(table, i)
+        heat = overlay(scan, evidence.outputs["heatmap"][i])
+        pictures.append(Picture(scan, _caption(evidence, table, i), beside=heat))
     if pictures:
-        line = "Wrong labels, the most confident first, under Grad-CAM. Check the true label too."
-        yield Gallery("The most confident errors", line + explainer.whose, pictures)
+        shown = (
+            f"The first {ERRORS_SHOWN} of {len(wrong):,}" if len(wrong) > len(pictures) else "All"
+        )
+        line = (
+            f"{shown} wrong labels, the trusted ones first, each beside its heatmap for the class "
+            "that it was called. scans.csv lists every scan. Check the true label too."
+        )
+        yield Gallery("The errors", line + explainer.whose, pictures, keyed=True)
+
+
+def _row(evidence: Evidence, table: pd.DataFrame, i: int) -> Row:
+    scan = table.iloc[i]
+    return verdict_row(
+        scan["path"], int(scan["frame"]), _at(evidence.outputs, i), evidence.metadata
+    )
 
 
 def _caption(evidence: Evidence, table: pd.DataFrame, i: int) -> str:
-    scan = table.iloc[i]
-    row = verdict_row(scan["path"], scan["frame"], _at(evidence.outputs, i), evidence.metadata)
+    scan, row = table.iloc[i], _row(evidence, table, i)
     name = Path(scan["path"]).name + (f", frame {scan['frame']}" if scan["frame"] else "")
     called = f"{evidence.metadata.classes[evidence.predicted[i]]} at {row['confidence']:.1%}"
     return f"{name}: {scan['label']}, called {called} ({row['decision']})"

@@ -6,6 +6,7 @@ from octkeras.evaluation.formatting import counted, level, number, percent, with
 from octkeras.evaluation.measure import Metrics
 
 _FEW_PATIENTS = 30
+_USUAL_UNFAMILIAR = 0.1
 
 
 def summary_lines(metrics: Metrics) -> list[str]:
@@ -22,7 +23,17 @@ def caveats(metrics: Metrics) -> Iterator[str]:
             "scans of the patients it is tested on, so every figure here can be too good, and no "
             "guarantee holds for new patients."
         )
+    else:
+        yield from metrics["caveats"]
     yield from metrics["notes"]
+    if (
+        data["unfamiliar"] > _USUAL_UNFAMILIAR * data["scans"]
+        and metrics["model"]["calibration"]["trusts_unfamiliar"]
+    ):
+        yield (
+            f"{percent(data['unfamiliar'] / data['scans'])} of these scans are unlike those that "
+            "calibrated the model. Their labels stand, but no guarantee covers them."
+        )
     if data["patients"] < _FEW_PATIENTS:
         yield f"With {counted(data['patients'], 'patient')}, read the intervals, not the values."
     if data["unknown"]:
@@ -41,7 +52,7 @@ def caveats(metrics: Metrics) -> Iterator[str]:
 
 def findings(metrics: Metrics) -> Iterator[str]:
     """The results that decide whether a model can be relied on."""
-    for topic in (_accuracy, _triage, _coverage, _calibration, _rejection, _faithfulness):
+    for topic in (_accuracy, _triage, _sources, _coverage, _calibration, _rejection, _faithfulness):
         yield from topic(metrics)
 
 
@@ -65,8 +76,7 @@ def _triage(metrics: Metrics) -> Iterator[str]:
         percent(triage[name]["share"]["value"]) for name in ("trust", "refer", "reject")
     )
     yield (
-        f"Of all scans, {trust} are trusted, {refer} referred to a person and {reject} rejected "
-        "as unlike the training scans."
+        f"Of all scans, {trust} are trusted, {refer} referred to a person and {reject} rejected."
     )
     right = triage["trust"]["accuracy"]
     if not right["total"]:
@@ -75,9 +85,22 @@ def _triage(metrics: Metrics) -> Iterator[str]:
         f"Accuracy among trusted scans is {with_interval(right)}, with "
         f"{counted(right['total'] - right['count'], 'error')} in {right['total']:,}."
     )
-    if (bound := metrics["model"]["calibration"]["max_risk"]) is not None:
+    if (bound := metrics["model"]["calibration"]["max_risk"]) and not metrics["caveats"]:
         exceeded = " These scans clearly exceed that." if 1 - right["high"] > bound else ""
-        yield f"The error among trusted scans was certified to be at most {level(bound)}.{exceeded}"
+        yield (
+            f"The error among trusted scans was certified to be at most {level(bound)}, counting "
+            f"one scan of each patient.{exceeded}"
+        )
+
+
+def _sources(metrics: Metrics) -> Iterator[str]:
+    for name, found in (metrics["by_source"] or {}).items():
+        trust = found["trust"]
+        yield (
+            f"In {name}, accuracy is {percent(found['accuracy']['value'])}; "
+            f"{percent(trust['share']['value'])} are trusted, with "
+            f"{counted(trust['accuracy']['total'] - trust['accuracy']['count'], 'error')}."
+        )
 
 
 def _coverage(metrics: Metrics) -> Iterator[str]:
@@ -90,6 +113,8 @@ def _coverage(metrics: Metrics) -> Iterator[str]:
         f"{'clearly short of' if found['high'] < target else 'against'} a target of "
         f"{level(target)}. The mean set size is {number(conformal['coverage']['mean_size'], 2)}."
     )
+    if unknown := metrics["data"]["unknown"]:
+        yield f"That coverage leaves out {', '.join(unknown)}, which no set of this model can hold."
     short = [
         f"{name} ({percent(one['by_patient']['value'])})"
         for name, one in conformal["by_class"].items()

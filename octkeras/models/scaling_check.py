@@ -40,5 +40,5 @@ def check_scaling(logits: Callable[[np.ndarray], np.ndarray], scans: Examples, n
         raise OctkerasError(
             f"{name} seems to expect scaled images. Its accuracy is {right.mean():.0%} on scans of "
             f"0-255, with logits {gap:.3g} apart, and {better.mean():.0%} after {how}. Pass the "
-            "step that its training used as `scaling`, or `scaling=keras.layers.Identity()` if none."
+            "step that its training used as `scaling`, or keras.layers.Identity() if none."
         )
