@@ -64,7 +64,7 @@ def guarded(work: Callable[[], int], command: argparse.ArgumentParser, *, resume
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return DONE
     except OSError as error:
-        cause = f"{error.filename}: {error.strerror}." if error.filename else error
+        cause = f"{error.filename}: {error.strerror}." if error.filename else str(error)
         print(f"{command.prog}: {cause}", file=sys.stderr)
         return NOTHING_DONE
 

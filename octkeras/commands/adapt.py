@@ -79,7 +79,7 @@ def adapt(
     rules = rules or Rules()
     Settings(max_risk=rules.max_risk, split_by=split_by)  # refuses the two together
     metadata = Metadata(classes, sides, enhancement, mc_samples=mc_samples, split_by=split_by)
-    names = {"features": features, "embedding": embedding, "heatmap_on": heatmap_on}
+    names: dict[str, Any] = {"features": features, "embedding": embedding, "heatmap_on": heatmap_on}
     trunk, tail = split(traced, metadata, reject_on=reject_on, **names)
     if scaling is None:
         check_scaling(compiled(traced.model()), roles["train"].sample(SCALING_SCANS), model.name)

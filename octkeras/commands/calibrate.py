@@ -19,6 +19,7 @@ from octkeras.data.listing import list_dataset, match_classes
 from octkeras.data.loading import load_scans
 from octkeras.deploy.predictor import open_files
 from octkeras.deploy.thresholds import has_named_thresholds, refit, write_with
+from octkeras.reliability.thresholds import Prospects
 from octkeras.runs.folder import BOOSTER, HISTORY, write_records
 from octkeras.runs.model_files import resolve, settings_of
 from octkeras.runs.workspace import check_free, staged
@@ -96,6 +97,7 @@ def calibrate(
     metadata, agreement = replace(before, overlap_checked=checked), None
     if split_by == "image":
         metadata = replace(metadata, split_by="image")
+    prospects: Prospects | None
     same_graph = (settings.precision, settings.always_refer) == (own.precision, own.always_refer)
     graph = onnx.load(files.onnx) if files.onnx and same_graph else None
     with staged(out, overwrite=overwrite) as folder:

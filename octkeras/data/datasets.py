@@ -27,7 +27,7 @@ def from_dataset(
         if image.min() < -0.5 or brightest > 256:
             brightest = 0
             break
-        grey = image.astype(np.float32)
+        grey: np.ndarray = image.astype(np.float32)
         grey = cv2.cvtColor(grey, cv2.COLOR_RGB2GRAY) if image.shape[2:] == (3,) else grey
         pixels.append(prepare(np.rint(grey).clip(0, 255).astype(np.uint8), size, enhancement))
         labels.append(_plain(label.argmax() if label.size > 1 else label.item()))

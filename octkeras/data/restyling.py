@@ -41,10 +41,8 @@ def _reframe(
     wave = rng.normal(0, 0.008) * np.sin(rng.uniform(4, 12) * across + rng.uniform(0, 7))
     curve = depth + tilt * across + bend * (across**2 - 1 / 12) + wave
     rows = ((down - curve) / deeper + centre) * (height - 1)
-    maps = np.broadcast_to(columns * (width - 1), x.shape), rows
-    return cv2.remap(
-        x, *(m.astype(np.float32) for m in maps), cv2.INTER_CUBIC, borderValue=(background,)
-    )
+    places = np.broadcast_to(columns * (width - 1), x.shape).astype(np.float32)
+    return cv2.remap(x, places, rows.astype(np.float32), cv2.INTER_CUBIC, borderValue=(background,))
 
 
 def _columns(rng: np.random.Generator, width: int, healthy: bool) -> np.ndarray:
@@ -116,7 +114,9 @@ def _display(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     offset = rng.uniform(0, 55) if rng.random() < 0.6 else 0
     scan = cv2.convertScaleAbs(x, alpha=rng.uniform(140, 255) - 0.6 * offset, beta=offset)
     if rng.random() < 0.15:
-        _, packed = cv2.imencode(".jpg", scan, [cv2.IMWRITE_JPEG_QUALITY, rng.integers(50, 90)])
+        _, packed = cv2.imencode(
+            ".jpg", scan, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(50, 90))]
+        )
         return np.asarray(cv2.imdecode(packed, cv2.IMREAD_GRAYSCALE))
     return scan
 

@@ -144,7 +144,7 @@ def _rows(
 
 def _columns(path: Path, header: list[str], wanted: Headings) -> dict[str, int]:
     keys = [heading_key(heading) for heading in header]
-    columns = {}
+    columns: dict[str, int] = {}
     for name, headings in wanted.items():
         accepted = headings[:1] if headings[0] in keys else headings
         places = [place for place, key in enumerate(keys) if key in accepted]

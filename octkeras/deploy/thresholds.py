@@ -70,7 +70,10 @@ def write_with(
         with h5py.File(weights := io.BytesIO(old.read("model.weights.h5")), "r+") as h5:
             for name, layer in THRESHOLD_WEIGHTS.items():
                 h5[f"layers/tail/{layer}/vars/0"][...] = values[name]
-        changed = {"config.json": json.dumps(config), "model.weights.h5": weights.getvalue()}
+        changed = {
+            "config.json": json.dumps(config).encode(),
+            "model.weights.h5": weights.getvalue(),
+        }
         for name in old.namelist():
             new.writestr(name, changed.get(name) or old.read(name))
 

@@ -31,7 +31,7 @@ class _Drawn:
     """A measure on every draw of the patients, and how many patients it rests on."""
 
     draws: np.ndarray
-    patients: int
+    patients: float
 
     def estimate(self) -> Estimate:
         return proportion(self.draws, patients=self.patients)
@@ -53,7 +53,7 @@ def classification(
         for index, column in enumerate(probabilities.T)
     ]
     present = [drawn for index, drawn in enumerate(classes) if index in truth]
-    patients = bootstrap.patients(truth >= 0)
+    patients = bootstrap.effective(truth >= 0)
     return Classification(
         tuple(Scores(**{name: one.estimate() for name, one in row.items()}) for row in classes),
         Scores(**{name: _macro(name, present, patients) for name in classes[0]}),
@@ -75,7 +75,7 @@ def _against_rest(
 ) -> dict[str, _Drawn]:
     def fraction(part: np.ndarray, whole: np.ndarray) -> _Drawn:
         draws = ratio(*bootstrap.totals(np.column_stack([part, whole])).T)
-        return _Drawn(draws, bootstrap.patients(whole > 0))
+        return _Drawn(draws, bootstrap.effective(whole > 0))
 
     found = called & actual
     return {
@@ -98,11 +98,11 @@ def _drawn_auc(scores: np.ndarray, positive: np.ndarray, bootstrap: PatientBoots
         winners = weights[:, positive]
         wins = (winners * (passed[:, below] + passed[:, not_above])).sum(axis=1) / 2
         draws.append(ratio(wins, winners.sum(axis=1) * passed[:, -1]))
-    patients = min(bootstrap.patients(positive), bootstrap.patients(~positive))
+    patients = min(bootstrap.effective(positive), bootstrap.effective(~positive))
     return _Drawn(np.concatenate(draws), patients)
 
 
-def _macro(name: str, classes: list[dict[str, _Drawn]], patients: int) -> Estimate:
+def _macro(name: str, classes: list[dict[str, _Drawn]], patients: float) -> Estimate:
     if not classes:
         return Estimate()
     parts = [measures[name] for measures in classes]

@@ -70,7 +70,7 @@ class Explainer:
     ) -> Maps:
         """Each method's maps for the predicted class, given the graph's `outputs` on `scans`."""
         own = self.metadata.heatmap
-        maps = {own: outputs["heatmap"]} if layer == "features" else {}
+        maps: Maps = {own: outputs["heatmap"]} if layer == "features" else {}
         if rest := tuple(method for method in methods if method not in maps):
             if "lesion-map" in rest:
                 raise OctkerasError(

@@ -1,5 +1,6 @@
 """DINOv2's small ViT (Oquab et al., 2024), as a teacher for the compact network."""
 
+import os
 from typing import Any
 
 import cv2
@@ -71,7 +72,7 @@ def _through_map(tokens: Any, grid: tuple[int, int]) -> Any:
     return layers.Concatenate(axis=1)([layers.Cropping1D((0, patches.shape[1]))(tokens), patches])
 
 
-def _load(model: keras.Model, weights: Weights, grid: tuple[int, int]) -> None:
+def _load(model: keras.Model, weights: str | os.PathLike[str], grid: tuple[int, int]) -> None:
     with checkpoint(weights, REPO) as tensor:
 
         def pair(module: str) -> list[np.ndarray]:

@@ -27,7 +27,7 @@ def takes_runs[**P](build: Callable[P, keras.Model]) -> Callable[P, keras.Model]
         run, earlier = resolve(source).run, _open(source)
         own = vars(run.settings if run else {}) | {"classes": len(earlier[1].metadata.classes)}
         options: Any = {name: own[name] for name in signature.parameters if name in own}
-        network = build(**options | given | {"weights": None})
+        network = build(**options | given | {"weights": None})  # type: ignore[call-arg]
         same = given.get("classes", own["classes"]) == own["classes"]
         _copy_layers(network, *earlier, earlier[1].metadata.classes if same else (), source)
         return network

@@ -80,11 +80,11 @@ def teach_lesion_map(
     layer = LesionMap(len(train.classes), name="lesion_map")
     layer.adapt(plain["middle"], train.allowed)
     few = train.sample(48)
-    maps = [
+    plain_maps, mirrored = [
         np.concatenate([trunk(scans[:, :, ::way].copy())["middle"] for scans in few.batches()])
         for way in (1, -1)
     ]
-    layer.align(*maps, few.allowed.astype(np.float32))
+    layer.align(plain_maps, mirrored, few.allowed.astype(np.float32))
     return layer
 
 

@@ -174,7 +174,8 @@ class Tail(keras.layers.Layer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Tail:
         parts = {name: keras.saving.deserialize_keras_object(config.get(name)) for name in _PARTS}
-        return cls(**config | parts | {"metadata": Metadata.from_json(config["metadata"])})
+        config = config | parts | {"metadata": Metadata.from_json(config["metadata"])}
+        return cls(**config)
 
 
 def _unit(vector: Any) -> Any:

@@ -105,7 +105,9 @@ def _fit_stage(
         epoch = len(state.history) + 1
         rates = hooks.begin_epoch(epoch - 1, schedule.learning_rates(rows, settings, count))
         rows.append(row := _run_epoch(trainer, validation, epoch, rates, hooks) | {"stage": stage})
-        hooks.end_epoch(epoch - 1, {name: row[name] for name in (*_MEASURES, "learning_rate")})
+        hooks.end_epoch(
+            epoch - 1, {name: float(row[name]) for name in (*_MEASURES, "learning_rate")}
+        )
         improved = schedule.best_epoch(rows, settings) == len(rows) - 1
         averaged = len(rows) - max(settings.epochs - settings.averaged_epochs, 0)
         state = Checkpoint(

@@ -6,8 +6,8 @@ from sklearn.linear_model import LogisticRegression
 
 from octkeras.contract import OctkerasError
 from octkeras.layers import ConformalSets
-from octkeras.reliability.conformal import conformal_floors
 from octkeras.reliability.quantiles import conformal_quantile
+from octkeras.reliability.thresholds import conformal_floors
 from octkeras.runs.settings import Rules
 from octkeras.splits.sample_size import check_rules, patients_for_coverage
 

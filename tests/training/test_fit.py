@@ -6,11 +6,12 @@ import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from octkeras.contract import OctkerasError
+from octkeras.models.inference import dtype_policy
 from octkeras.runs.settings import Settings
-from octkeras.training import fit, hardware
+from octkeras.training import fit
 from octkeras.training.checkpoint import Checkpoint
 from octkeras.training.networks import build_network
-from octkeras.training.trainer import Stepper
+from octkeras.training.trainer import Trainer
 
 
 @pytest.fixture
@@ -24,9 +25,9 @@ def test_mixed_precision_learns_and_keeps_logits_in_float32(examples, settings, 
     assert tf.config.list_logical_devices(device), f"TensorFlow sees no {device}"
     settings, few = settings.replace(augmentation="none", dropout=0), examples.take(np.arange(16))
     with tf.device(device):
-        with hardware.dtype_policy(policy):
+        with dtype_policy(policy):
             model = build_network(settings, examples.classes)
-        stepper = Stepper(model, few, settings)
+        stepper = Trainer(model, few, settings)
         losses = [next(stepper.train_epoch(n, np.array([2e-3])))[:, 0].mean() for n in range(15)]
     assert losses[-1] < 0.7 * losses[0]
     assert model.get_layer("block3_conv1").compute_dtype == policy.removeprefix("mixed_")
@@ -39,7 +40,7 @@ def test_xla_takes_the_same_step(examples, settings):
     for xla in (False, True):
         model = build_network(settings.replace(dropout=0), examples.classes)
         model.set_weights(start := start or model.get_weights())
-        stepper = Stepper(model, examples, settings.replace(xla=xla))
+        stepper = Trainer(model, examples, settings.replace(xla=xla))
         found.append(list(stepper.train_epoch(1, np.full(4, 1e-5)))[1][:, 0])
     np.testing.assert_allclose(*found, rtol=0.02, atol=0.01)
 
@@ -53,7 +54,7 @@ def test_best_weights_are_restored_and_every_epoch_is_logged(
         seen.append(stepper.model.get_weights()[-1])
         return np.array([1.0, next(scores)])
 
-    monkeypatch.setattr(Stepper, "validate", validate)
+    monkeypatch.setattr(Trainer, "validate", validate)
     network, _ = fit.fit_network(examples, examples, settings, tmp_path)
     assert [(network.get_weights()[-1] == w).all() for w in seen] == [False, True, False]
     events = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Tensors("val_accuracy")
