@@ -13,14 +13,23 @@ class CBAM(layers.Layer):
     Args:
         reduction: How many times narrower than the input the channel MLP is.
         kernel_size: Side of the spatial attention's convolution.
+        return_attention: Also give the spatial weights, `[batch, h, w]`.
 
     >>> CBAM(reduction=8)(keras.ops.ones((2, 7, 7, 64))).shape
     TensorShape([2, 7, 7, 64])
     """
 
-    def __init__(self, reduction: int = 8, kernel_size: int = 7, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        reduction: int = 8,
+        kernel_size: int = 7,
+        *,
+        return_attention: bool = False,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
         self.reduction, self.kernel_size = reduction, kernel_size
+        self.return_attention = return_attention
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         channels = input_shape[-1]
@@ -44,16 +53,21 @@ class CBAM(layers.Layer):
         pooled = [pool(refined, axis=-1, keepdims=True) for pool in (ops.mean, ops.max)]
         return channel, ops.sigmoid(self.locate(ops.concatenate(pooled, axis=-1)))
 
-    def call(self, features: Any, return_attention: bool = False) -> Any:
-        """With `return_attention`, also the spatial weights `[batch, h, w]`."""
+    def call(self, features: Any) -> Any:
         channel, spatial = self.attention(features)
         output = features * channel * spatial
-        return (output, ops.squeeze(spatial, -1)) if return_attention else output
+        return (output, ops.squeeze(spatial, -1)) if self.return_attention else output
 
-    def compute_output_spec(self, features: Any, return_attention: bool = False) -> Any:
-        output = keras.KerasTensor(features.shape, self.compute_dtype)
-        spatial = keras.KerasTensor(features.shape[:-1], self.compute_dtype)
-        return (output, spatial) if return_attention else output
+    def compute_output_shape(self, input_shape: tuple[int, ...]) -> Any:
+        return (input_shape, input_shape[:-1]) if self.return_attention else input_shape
+
+    def copy(self, *, return_attention: bool) -> CBAM:
+        """Keras wants as many outputs from each call of one layer, so another number needs this."""
+        layer = CBAM.from_config(self.get_config() | {"return_attention": return_attention})
+        layer.build_from_config(self.get_build_config())
+        layer.set_weights(self.get_weights())
+        return layer
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"reduction": self.reduction, "kernel_size": self.kernel_size}
+        names = ("reduction", "kernel_size", "return_attention")
+        return super().get_config() | {name: getattr(self, name) for name in names}

@@ -47,7 +47,7 @@ def _with_insides(trunk: keras.Model) -> keras.Model:
 
     def call(layer: keras.Operation, *args: Any, **kwargs: Any) -> Any:
         if isinstance(layer, CBAM):
-            output, insides[SPATIAL + layer.name] = layer(*args, return_attention=True)
+            output, insides[SPATIAL + layer.name] = layer.copy(return_attention=True)(*args)
             return output
         output = layer(*args, **kwargs)
         if isinstance(layer, RetinaWindow):

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 from keras import layers
 
+from octkeras.models.cbam import CBAM
 from octkeras.private_api import run_through_graph
 
 CUT = "last_map"
@@ -49,8 +50,14 @@ def join(trunk: keras.Model, head: keras.Model) -> keras.Model:
 
     Its layers are copies, so that each has one `output`, as other tools expect.
     """
+
+    def plainly(layer: keras.Operation, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(layer, CBAM) and layer.return_attention:
+            return [layer.copy(return_attention=False)(*args)] * 2  # the second is not used
+        return layer(*args, **kwargs)
+
     scan = keras.Input(trunk.input_shape[1:], name="scan")
-    maps, _ = replay(trunk, scan)
+    maps, _ = replay(trunk, scan, plainly)
     features = layers.Identity(name=CUT)(maps["features"])
     shared = keras.Model(scan, replay(head, features)[0]["logits"], name="classifier")
     classifier = keras.models.clone_model(shared)

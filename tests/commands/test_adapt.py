@@ -40,7 +40,7 @@ def grad_cam(model, scans, layer):
     x = tf.constant(scans.repeat(3, -1), tf.float32)
     with tf.GradientTape() as tape:
         for step in model.layers:
-            x = step(x)
+            x = step(x, training=False)
             if step is model.layers[layer]:
                 tape.watch(maps := x)
         best = tf.reduce_max(x, axis=1)
@@ -50,10 +50,11 @@ def grad_cam(model, scans, layer):
 
 def every_activation():
     names = [n for n, f in inspect.getmembers(keras.activations, inspect.isfunction)]
-    names = sorted(set(names) - {"get", "serialize", "deserialize", "threshold"})
+    names = sorted(set(names) - {"get", "serialize", "deserialize", "threshold", "glu"})
     x = keras.Input((24,))
     branches = [layers.Activation(name)(layers.Dense(4)(x)) for name in names]
     branches += [keras.activations.threshold(x, 0.1, 0.0), layers.LeakyReLU()(x), layers.PReLU()(x)]
+    branches.append(keras.ops.glu(x))  # as a layer, Keras gives it the wrong shape
     return keras.Model(x, layers.concatenate(branches))
 
 
@@ -68,7 +69,9 @@ HEADS = {
 def test_any_head_exports_with_the_heatmap_of_autodiff(head, roles, examples, tmp_path):
     model, scans = network(*HEADS[head](), layers.Dense(4)), examples.pixels[:6]
     found = exported(octkeras.adapt(model, **roles, features="last"), tmp_path, scans)
-    np.testing.assert_allclose(found["logits"], model(scans.repeat(3, -1)), atol=1e-4)
+    np.testing.assert_allclose(
+        found["logits"], model(scans.repeat(3, -1), training=False), atol=1e-4
+    )
     assert found["heatmap"].max() == pytest.approx(1)
     np.testing.assert_allclose(found["heatmap"], grad_cam(model, scans, 2), atol=0.03)
 
@@ -83,7 +86,7 @@ def test_a_mixed_precision_softmax_model_needs_no_names(roles, examples, tmp_pat
     assert octkeras.load(tmp_path / "model.keras").metadata.mc_samples == 0
     found = exported(tmp_path / "model.keras", tmp_path, scans := examples.pixels[:6])
     np.testing.assert_allclose(
-        tf.nn.softmax(found["logits"]), model(scans.repeat(3, -1)), atol=0.02
+        tf.nn.softmax(found["logits"]), model(scans.repeat(3, -1), training=False), atol=0.02
     )
     assert model.layers[-2].compute_dtype == "bfloat16"
 
