@@ -35,6 +35,8 @@ ATTENTION = "attention_"
 SWEEP = (0.9, 0.95, 0.97, 0.99)
 """The coverages whose floors a model records beside its own, for reports to compare."""
 
+URGENCY = ("CNV", "RVO", "DME", "VID", "ERM", "DRUSEN")
+
 Precision = Literal["fp32", "fp16", "int8"]
 Enhancement = Literal["none", "clahe", "clahe-gamma", "clahe-gamma-unsharp"]
 
@@ -66,6 +68,7 @@ class Reason(IntEnum):
     OTHER_DISEASE = 9
     UNUSUAL = 10
     UNFAMILIAR = 11
+    MARKED = 12  # given by the reader, as the graph sees no colour
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,25 @@ class Calibration:
 
 
 @dataclass(frozen=True)
+class EyeRule:
+    """What an eye's verdict needs beside its frames'.
+
+    Attributes:
+        urgency: Diseases, the most urgent first. Any that it leaves out come before these.
+        healthy: The class that is no finding.
+        max_suspicion: A healthy eye is trusted below this.
+        coverage, patients: If it was calibrated on eyes: at least this share of diseased eyes is
+            not a trusted healthy one, and how many patients had such eyes.
+    """
+
+    urgency: tuple[str, ...] = URGENCY
+    healthy: str = "NORMAL"
+    max_suspicion: float = 0.25
+    coverage: float | None = None
+    patients: int = 0
+
+
+@dataclass(frozen=True)
 class Metadata:
     """Everything that a client needs beside the graph. It holds no path, patient id or scan.
 
@@ -116,6 +138,7 @@ class Metadata:
         split_by: "image" marks a model whose splits may share patients.
         heatmap: How the `heatmap` output is made.
         overlap_checked: False if the calibration scans may have trained the model.
+        eyes: How frames add up to an eye.
     """
 
     classes: tuple[str, ...]
@@ -130,6 +153,7 @@ class Metadata:
     format_version: int = FORMAT_VERSION
     heatmap: Literal["grad-cam", "lesion-map"] = "grad-cam"
     overlap_checked: bool = True
+    eyes: EyeRule = EyeRule()
 
     @property
     def fitted(self) -> Calibration:
@@ -147,7 +171,7 @@ class Metadata:
         check_format(fields["format_version"], source)
         if fields["calibration"] is not None:
             fields["calibration"] = _known(Calibration, fields["calibration"])
-        return _known(cls, fields)
+        return _known(cls, fields | {"eyes": _known(EyeRule, fields.get("eyes", {}))})
 
 
 def _known[T](kind: type[T], fields: dict[str, Any]) -> T:

@@ -68,7 +68,7 @@ def parser() -> argparse.ArgumentParser:
 
     add = command("predict", "give each scan a verdict", "model", "scans").add_argument
     add("--out", metavar="FILE", help=".csv or .json; default: CSV on standard output")
-    add("--by", choices=("scan", "volume"), help="what a row describes; default: scan")
+    add("--by", choices=("scan", "eye", "volume"), help="what a row is of; default: scan")
 
     add = command("explain", "show what the model looked at", "model", "scans").add_argument
     add("--out", metavar="DIR", required=True)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import batched
 from pathlib import Path
 
@@ -13,7 +13,8 @@ from octkeras.attribution.overlays import overlay, png_bytes
 from octkeras.commands.inputs import existing
 from octkeras.commands.outcome import Outcome
 from octkeras.contract import OctkerasError
-from octkeras.data.scans import ScanError, Source, find_sources
+from octkeras.data.exports import files_of
+from octkeras.data.scans import ScanError
 from octkeras.data.threads import map_ahead, thread_count
 from octkeras.data.writing import write_rows
 from octkeras.deploy.predictor import BATCH, Predictor, Sources, Verdict, open_files
@@ -50,7 +51,7 @@ def explain(
         raise OctkerasError(f"method must be one of {', '.join(NAMES)}, not {unknown[0]!r}.")
     files = resolve(model)
     with output_folder(out, "explain", ("scans.csv", "index.html")) as folder:
-        sources = _without_own_pictures(find_sources(existing(scans, Path(out, "scans.csv"))), out)
+        sources = _without_own_pictures(existing(scans, Path(out, "scans.csv")), out)
         return _explain(files, sources, folder, Path(out), methods, layers, internals)
 
 
@@ -102,7 +103,9 @@ def _explain(
     if errors:
         causes = [f"{Path(error.path).name}: {error.cause}" for error in errors]
         galleries.insert(0, Gallery("Files that could not be read", "", [], listed=causes))
-    write_rows(folder / "scans.csv", rows, [*predictor.columns(), "pictures"])
+    names = predictor.columns()
+    names.insert(names.index("familiar"), "pictures")
+    write_rows(folder / "scans.csv", rows, names)
     write_gallery(folder / "index.html", f"{Path(files.name).name} on {shown}", galleries)
     lines = [
         f"Scans: {len(embeddings):,} explained, {read - len(embeddings):,} rejected."
@@ -156,13 +159,15 @@ def _heading(verdict: Verdict, explainer: Explainer) -> tuple[str, str]:
     return title, f"{row['label']} at {row['confidence']:.1%}. {decision}{explainer.whose}"
 
 
-def _without_own_pictures(sources: Iterable[Source], out: str | os.PathLike[str]) -> list[Source]:
+def _without_own_pictures(sources: Sources, out: str | os.PathLike[str]) -> Sources:
     """Leave out what an earlier call drew, which is among the scans if `out` is."""
     own = {Path(out, name).resolve() for name, _ in Output(Path(out), "explain").recorded()}
+    if not own:
+        return sources
     return [
-        source
-        for source in sources
-        if not (own and isinstance(source, str | os.PathLike) and Path(source).resolve() in own)
+        it
+        for it in files_of(sources)
+        if not (isinstance(it.source, str | os.PathLike) and Path(it.source).resolve() in own)
     ]
 
 

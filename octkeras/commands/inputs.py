@@ -1,14 +1,15 @@
 """Keep a mistyped SCANS from replacing earlier results."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from octkeras.contract import OctkerasError
-from octkeras.data.scans import Source, Upload
-from octkeras.deploy.predictor import Sources
+from octkeras.data.exports import Listed, Sources
+from octkeras.data.scans import Upload
 
 
 def protect_earlier(results: str | os.PathLike[str], cause: str) -> None:
@@ -17,9 +18,14 @@ def protect_earlier(results: str | os.PathLike[str], cause: str) -> None:
         raise OctkerasError(f"{cause} {results} is kept as it was.")
 
 
-def existing(scans: Sources, results: str | os.PathLike[str]) -> Iterator[Source]:
+def existing(scans: Sources, results: str | os.PathLike[str]) -> Sources:
     """The named sources. One that is missing gets an error row, unless `results` would be lost."""
-    for source in [scans] if isinstance(scans, str | os.PathLike | np.ndarray | Upload) else scans:
+
+    def checked(source: Any) -> Any:
         if isinstance(source, str | os.PathLike) and not os.path.exists(source):  # noqa: PTH110
             protect_earlier(results, f"There is no file or folder {os.fspath(source)!r}.")
-        yield source
+        return source
+
+    if isinstance(scans, str | os.PathLike | np.ndarray | Upload | Listed):
+        return checked(scans)
+    return list(map(checked, scans)) if isinstance(scans, Sequence) else map(checked, scans)

@@ -24,12 +24,14 @@ class Tally:
     out: str | os.PathLike[str] | None
     decisions: Mapping[str, int]
     first_errors: tuple[str, ...]
+    passed_over: int = 0
 
     def summary(self) -> str:
         counts = ", ".join(f"{count:,} {name}" for name, count in self.decisions.items())
+        passed = f" Passed over {self.passed_over:,} that hold no B-scan." * bool(self.passed_over)
         where = f" Wrote {self.out}." if self.out else ""
         total = sum(self.decisions.values())
-        line = f"{total:,} row{'s' * (total != 1)}: {counts}.{where}"
+        line = f"{total:,} row{'s' * (total != 1)}: {counts}.{passed}{where}"
         return "\n".join([*self.first_errors, line])
 
 
@@ -40,12 +42,13 @@ def predict(
     *,
     by: By = "scan",
 ) -> Tally:
-    """Write a row for each B-scan or volume, in constant memory. Bad files get `error` rows.
+    """Write a row for each B-scan, eye or file. Bad files get `error` rows.
 
     For a table in memory, use `octkeras.load(model).predict(scans)`.
 
     Args:
-        scans: Files, folders or arrays.
+        scans: Files, folders or arrays, or a CSV of `path` with any of `patient`, `eye`,
+            `visit` and `series`.
         out: A `.csv` or `.json` file. Without it, CSV goes to standard output.
     """
     if out is not None:
@@ -54,14 +57,17 @@ def predict(
         scans = existing(scans, out)
     predictor = load(model)
     decisions = Counter(dict.fromkeys(("trust", "refer", "reject", "error"), 0))
-    errors: list[str] = []
+    errors, passed_over = list[str](), list[str]()
 
     def counted() -> Iterator[Row]:
         hidden = True if out is None and sys.stdout.isatty() else None
-        for row in tqdm(predictor.rows(scans, by=by), unit=f" {by}s", leave=False, disable=hidden):
+        verdicts = tqdm(
+            predictor.verdicts(scans, passed_over), unit=" scans", leave=False, disable=hidden
+        )
+        for row in predictor.summed(verdicts, by):
             decisions[row["decision"]] += 1
             if row["decision"] == "error" and len(errors) < 5:
-                errors.append(f"{row['path']}: {row['reason']}")
+                errors.append(f"{row.get('path') or row['first_path']}: {row['reason']}")
             yield row
 
     if out is None:
@@ -71,4 +77,4 @@ def predict(
             write_rows(partial, counted(), predictor.columns(by))
             if decisions["error"] == decisions.total():
                 protect_earlier(out, " ".join(["No scan could be read.", *errors[:1]]))
-    return Tally(out, dict(decisions), tuple(errors))
+    return Tally(out, dict(decisions), tuple(errors), len(passed_over))

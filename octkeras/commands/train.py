@@ -18,7 +18,7 @@ from octkeras.commands.outcome import (
     unreadable,
     wide_sets,
 )
-from octkeras.contract import Metadata, OctkerasError
+from octkeras.contract import EyeRule, Metadata, OctkerasError
 from octkeras.data.listing import list_dataset
 from octkeras.data.loading import load_scans
 from octkeras.deploy.predictor import open_files
@@ -102,6 +102,7 @@ def train(
         mc_samples=settings.mc_samples,
         split_by=settings.split_by,
         overlap_checked=overlap.checked,
+        eyes=EyeRule(settings.urgency, settings.healthy),
     )
     fit = partial(fit_network, roles["train"], roles["validation"], settings)
     additions = Additions(model, callbacks, loss)

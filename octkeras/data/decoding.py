@@ -1,5 +1,6 @@
 """Decoding a table's rows in threads, in order, with only a few scans in memory at a time."""
 
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby
@@ -13,6 +14,13 @@ from octkeras.data.threads import map_ahead, thread_count
 
 _TASK_ROWS = 16
 _TASK_FRAMES = 128  # a task grows to this rather than leave a volume to be opened again
+
+
+_ONE_LABEL = (
+    "one label is given to {} B-scans, but a diseased eye has healthy slices. Only evaluate and "
+    "calibrate take such labels. List the data in a CSV of path, frame, label and patient, with a "
+    "row for each labelled B-scan. Frames count from 0."
+)
 
 
 class VolumeLabelError(ScanError):
@@ -47,6 +55,9 @@ def _run[T](task: list[_Row], work: Callable[[Scan], T]) -> list[T | ScanError]:
     results: list[T | ScanError] = []
     for path, group in groupby(task, attrgetter("path")):
         rows = list(group)
+        if os.path.isdir(path) and os.access(path, os.R_OK):  # noqa: PTH112
+            results += [VolumeLabelError(path, _ONE_LABEL.format("a folder of"))] * len(rows)
+            continue
         try:
             with open_source(path) as source:
                 results += [_read(source, row, work) for row in rows]
@@ -57,12 +68,7 @@ def _run[T](task: list[_Row], work: Callable[[Scan], T]) -> list[T | ScanError]:
 
 def _read[T](source: OpenSource, row: _Row, work: Callable[[Scan], T]) -> T | ScanError:
     if row.whole_file and len(source.frames) > 1:
-        return VolumeLabelError(
-            source.path,
-            f"one label is given to a volume of {len(source.frames)} B-scans, but a diseased eye "
-            "has healthy slices. List the data in a CSV of path, frame, label and patient, with a "
-            "row for each labelled B-scan. Frames count from 0.",
-        )
+        return VolumeLabelError(source.path, _ONE_LABEL.format(f"a volume of {len(source.frames)}"))
     try:
         return work(source.read(row.frame))
     except ScanError as error:
@@ -71,4 +77,4 @@ def _read[T](source: OpenSource, row: _Row, work: Callable[[Scan], T]) -> T | Sc
 
 def _detached(error: ScanError) -> ScanError:
     """The error without its traceback, which would keep the file's bytes in memory."""
-    return ScanError(error.path, error.cause)
+    return type(error)(error.path, error.cause)

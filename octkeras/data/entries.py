@@ -17,12 +17,16 @@ _SPLIT_NAMES = {
 _CLASS_PATIENT_NUMBER = re.compile(r"(?:^|[/\\])([^/\\]+?)([-_])(\d+)\2\d+(?:[ _.(][^/\\]*)?$")
 _PUBLISHED_CLASSES = {"cnv", "dme", "drusen", "normal", "amd", "erm", "no", "rao", "rvo", "vid"}
 _MISSING = re.compile(
-    r"#?n[/.]?[av]\.?|<na>|nan|none|null|unknown|missing|[-\u2013\u2014?.]+", re.I
+    r"#?n[/.]?[av]\.?|<na>|nan|none|null|unknown|missing|anonym(ous|i[sz]ed)?|[-\u2013\u2014?.]+",
+    re.I,
 )
 
 
 class Entry(NamedTuple):
-    """One labelled B-scan. `whole_file` says that no frame was named, so there must be only one."""
+    """One labelled B-scan. `whole_file` says that no frame was named, so there must be only one.
+
+    `chosen` marks a scan that was picked for being hard, which may train but never calibrate.
+    """
 
     path: str
     frame: int
@@ -31,6 +35,10 @@ class Entry(NamedTuple):
     split: str
     whole_file: bool
     source: str = ""
+    eye: str = ""
+    visit: str = ""
+    series: str = ""
+    chosen: bool = False
 
 
 def label_classes(label: str) -> list[str]:

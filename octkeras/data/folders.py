@@ -1,6 +1,7 @@
 """Walking folders as operating systems and archives leave them."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,26 +18,45 @@ _DOCUMENT_SUFFIXES = {
 }
 
 
-def walk(folder: str, _above: frozenset[str] = frozenset()) -> Iterator[str]:
-    """Yield every file under `folder` that may be a scan, in sorted order, following links.
+def walk(folder: str, within: str | None = None) -> Iterator[str]:
+    """Yield every file under `folder` that may be a scan: a folder's own first, in natural order.
 
-    A folder that cannot be listed is itself yielded, so that reading it reports the cause.
+    Links are followed, but no folder is entered twice. A link to a folder `within` this tree is
+    left for that folder itself. A folder that cannot be listed is itself yielded, so that reading
+    it reports the cause.
     """
-    real = os.path.realpath(folder)
-    if real in _above:  # a link back to a parent
-        return
-    try:
-        folders, files = contents(folder)
-    except OSError:
-        yield folder
-        return
-    below = set(folders)
-    for name in sorted(folders + files):
-        path = os.path.join(folder, name)  # noqa: PTH118  pathlib interns every name for good
-        if name in below:
-            yield from walk(path, _above | {real})
-        else:
+    root, entered = Path(within or folder).resolve(), set()
+
+    def below(path: str) -> Iterator[str]:
+        entered.add(os.path.realpath(path))
+        try:
+            folders, files = contents(path)
+        except OSError:
             yield path
+            return
+        yield from (os.path.join(path, name) for name in files)  # noqa: PTH118  pathlib interns names
+        for inner in (os.path.join(path, name) for name in folders):  # noqa: PTH118
+            real = Path(inner).resolve()
+            nearby = Path(inner).is_symlink() and (
+                real.is_relative_to(root) or root.is_relative_to(real)
+            )
+            if not nearby and str(real) not in entered:
+                yield from below(inner)
+
+    return below(folder)
+
+
+def natural(name: str) -> list[tuple[str, int, str]]:
+    """A sorting key under which 2 comes before 10."""
+    parts = re.findall(r"(\D*)(\d{0,18})", name)
+    return [(text.casefold(), int(digits or -1), text + digits) for text, digits in parts]
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a relative path is a system's file or a document, going by its name."""
+    *folders, own = name.casefold().split("/")
+    hidden = any(part in _JUNK or part.strip(".") not in ("", part.rstrip(".")) for part in folders)
+    return hidden or own in _JUNK or _named_like_a_document(own)
 
 
 def contents(folder: str | Path) -> tuple[list[str], list[str]]:
@@ -52,7 +72,7 @@ def contents(folder: str | Path) -> tuple[list[str], list[str]]:
                     folders.append(entry.name)
             elif not _named_like_a_document(name) or starts_like_a_scan(Path(entry)):
                 files.append(entry.name)
-    return sorted(folders), sorted(files)
+    return sorted(folders, key=natural), sorted(files, key=natural)
 
 
 def starts_like_a_scan(path: Path) -> bool:

@@ -1,11 +1,14 @@
 """Data sets kept as class folders, with or without split folders above them."""
 
+import os
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 from octkeras.contract import OctkerasError
 from octkeras.data.entries import Entry, patient_named, split_named, tidy
 from octkeras.data.folders import contents, starts_like_a_scan, walk
+from octkeras.data.heyex import indexes_in
 
 # Kermany's archives: version 3 has X-rays beside the scans, and Kaggle's copy of version 2 holds
 # the same scans under both "OCT2017 " and "oct2017".
@@ -50,8 +53,9 @@ def _list_classes(parent: Path, split: str) -> Iterator[Entry]:
                 f"in {inner}/CLASS/scan.png. If {folder} is the data set, give that folder."
             )
         label = tidy(folder.name)
-        for path in walk(str(folder)):
-            yield Entry(path, 0, label, patient_named(path, label), split, whole_file=True)
+        for inner, paths in groupby(walk(str(folder), str(parent)), os.path.dirname):
+            for path in [inner] if indexes_in(inner) else paths:  # an export's label is its eye's
+                yield Entry(path, 0, label, patient_named(path, label), split, whole_file=True)
 
 
 def _subfolders(parent: Path) -> list[Path]:

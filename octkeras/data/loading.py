@@ -1,5 +1,6 @@
 """Decoding a data set once, into the array that training reads and the table that splits it."""
 
+import logging
 import math
 import os
 import tempfile
@@ -15,8 +16,9 @@ from octkeras.data.copies import copy_groups, fingerprint, pixel_hash, sketch
 from octkeras.data.decoding import VolumeLabelError, map_scans
 from octkeras.data.entries import patient_of_source
 from octkeras.data.prepare import prepare
-from octkeras.data.scans import Scan, ScanError
+from octkeras.data.scans import PassedOver, Scan, ScanError
 
+log = logging.getLogger(__name__)
 RAM_SHARE = 0.25
 MAX_RAM_BYTES = 2**31
 """Pixels beyond either of these go to a temporary file, which the system caches as it can."""
@@ -45,10 +47,18 @@ class Identity:
     hash: str
     fingerprint: bytes
     patient: str
+    note: str = ""
+    marked: bool = False
 
     @classmethod
     def of(cls, scan: Scan) -> Identity:
-        return cls(pixel_hash(scan.pixels), fingerprint(scan.pixels), scan.patient or "")
+        return cls(
+            pixel_hash(scan.pixels),
+            fingerprint(scan.pixels),
+            scan.tags.patient or "",
+            scan.note,
+            scan.marked,
+        )
 
 
 def load_scans(
@@ -61,7 +71,7 @@ def load_scans(
     """
     pixels = _allocate((len(table), *size, 1))
     identities: dict[int, Identity] = {}
-    errors = []
+    errors, passed_over = list[ScanError](), list[ScanError]()
 
     def work(scan: Scan) -> tuple[Identity, np.ndarray]:
         return Identity.of(scan), prepare(scan.pixels, size, enhancement)
@@ -69,16 +79,24 @@ def load_scans(
     for row, result in enumerate(progress(table, work)):
         if isinstance(result, VolumeLabelError):
             raise result
-        if isinstance(result, ScanError):
+        if isinstance(result, PassedOver):
+            passed_over.append(result)
+        elif isinstance(result, ScanError):
             errors.append(result)
         else:
             identity, pixels[len(identities)] = result
             identities[row] = identity
-    if errors and not identities:
-        raise OctkerasError(f"None of the {len(errors):,} scans can be read. {errors[0]}")
+    if (unread := errors + passed_over) and not identities:
+        raise OctkerasError(f"None of the {len(unread):,} scans can be read. {unread[0]}")
+    if passed_over:
+        log.info("Passed over %d files that hold no B-scan.", len(passed_over))
+    return LoadedScans(with_sketches(table, identities), pixels[: len(identities)], tuple(errors))
+
+
+def with_sketches(table: pd.DataFrame, identities: dict[int, Identity]) -> pd.DataFrame:
+    """`identify`, and what a run's record is matched by."""
     sketches = sketch([identity.fingerprint for identity in identities.values()])
-    table = identify(table, identities).assign(sketch=[row.tobytes().hex() for row in sketches])
-    return LoadedScans(table, pixels[: len(identities)], tuple(errors))
+    return identify(table, identities).assign(sketch=[row.tobytes().hex() for row in sketches])
 
 
 def identify(table: pd.DataFrame, identities: dict[int, Identity]) -> pd.DataFrame:
@@ -91,6 +109,8 @@ def identify(table: pd.DataFrame, identities: dict[int, Identity]) -> pd.DataFra
     return table.drop(columns="whole_file", errors="ignore").assign(
         patient=[listed or tag for listed, tag in zip(table["patient"], tagged, strict=True)],
         hash=hashes,
+        note=[identity.note for identity in found],
+        marked=[identity.marked for identity in found],
         copy_group=copy_groups(hashes, [identity.fingerprint for identity in found]),
     )
 

@@ -3,7 +3,7 @@
 import io
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +15,8 @@ from octkeras.contract import OctkerasError
 from octkeras.data.folders import walk
 from octkeras.data.formats.arrays import open_array
 from octkeras.data.formats.detection import SIGNATURE_BYTES, reader_for
-from octkeras.data.formats.frames import MAX_FILE_BYTES, Frame, UnreadableError
+from octkeras.data.formats.frames import MAX_FILE_BYTES, Frame, NoBScanError, Tags, UnreadableError
+from octkeras.data.pictures import b_scan_of
 
 _SMALL_BYTES = 2**22
 
@@ -27,18 +28,20 @@ class Scan:
     Attributes:
         path: The path as it was given, an upload's name, or "array".
         frame: Its place in the file, from 0.
-        pixels: uint8 `[H, W]`, upright and at its own size.
-        patient, eye, study: From the file's tags, where it has any. `eye` is "R" or "L".
+        pixels: uint8 `[H, W]`, upright, white on black and at its own size.
+        tags: From the file, an export's XML or a CSV's columns.
         frames: How many B-scans the file holds.
+        note: What was done to the picture to make it so.
+        marked: It had lines drawn along it, or was in false colour.
     """
 
     path: str
     frame: int
     pixels: np.ndarray = field(repr=False)
-    patient: str | None = None
-    eye: str | None = None
-    study: str | None = None
+    tags: Tags = field(default_factory=Tags)
     frames: int = 1
+    note: str = ""
+    marked: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,21 +67,8 @@ class ScanError(OctkerasError):
 type Source = str | os.PathLike[str] | np.ndarray | Upload
 
 
-def find_sources(sources: Source | Iterable[Source]) -> Iterator[Source]:
-    """Replace each folder by the files in it, lazily and in sorted order.
-
-    System files and documents in a folder are passed over. Anything that was named outright is
-    kept, a missing path or a folder without scans too, so that reading it says what is wrong.
-    """
-    if isinstance(sources, str | os.PathLike | np.ndarray | Upload):
-        sources = [sources]
-    for source in sources:
-        if isinstance(source, str | os.PathLike) and os.path.isdir(source):  # noqa: PTH112  "" is not "."
-            files = walk(os.fspath(source))
-            yield next(files, source)
-            yield from files
-        else:
-            yield source
+class PassedOver(ScanError):
+    """A sound file that holds no B-scan, such as an export's fundus image."""
 
 
 def is_small(source: Source) -> bool:
@@ -121,24 +111,24 @@ class OpenSource:
             )
         frame = self.frames[index]
         with _blaming(self.path):
-            pixels = frame.decode()
-        return Scan(self.path, index, pixels, frame.patient, frame.eye, frame.study, count)
+            pixels, note, marked = b_scan_of(frame.decode())
+        return Scan(self.path, index, pixels, frame.tags, count, note, marked)
 
 
 @contextmanager
 def open_source(source: Source) -> Iterator[OpenSource]:
     """Read a source's header and check it against the limits, without decoding any pixels."""
-    name = _name(source)
+    name = name_of(source)
     with ExitStack() as stack:
         with _blaming(name):
             if isinstance(source, np.ndarray):
                 frames = open_array(source)
             else:
-                frames = _open_stream(stack.enter_context(_stream(source)))
+                frames = _frames(stack.enter_context(open_stream(source)), name)
         yield OpenSource(name, frames)
 
 
-def _name(source: Source) -> str:
+def name_of(source: Source) -> str:
     if isinstance(source, np.ndarray):
         return "array"
     if isinstance(source, Upload):
@@ -148,7 +138,7 @@ def _name(source: Source) -> str:
     raise ScanError(type(source).__name__, "a scan is a path, a NumPy array or an Upload.")
 
 
-def _stream(source: str | os.PathLike[str] | Upload) -> BinaryIO:
+def open_stream(source: str | os.PathLike[str] | Upload) -> BinaryIO:
     if isinstance(source, Upload):
         return io.BytesIO(source.content)
     mode = os.stat(source).st_mode  # noqa: PTH116  "" is not "."
@@ -161,7 +151,7 @@ def _stream(source: str | os.PathLike[str] | Upload) -> BinaryIO:
     return Path(source).open("rb")
 
 
-def _open_stream(stream: BinaryIO) -> list[Frame]:
+def _frames(stream: BinaryIO, name: str) -> list[Frame]:
     size = stream.seek(0, io.SEEK_END)
     if size == 0:
         raise UnreadableError("the file is empty.")
@@ -171,7 +161,7 @@ def _open_stream(stream: BinaryIO) -> list[Frame]:
             "Export one volume a file."
         )
     stream.seek(0)
-    reader = reader_for(stream.read(SIGNATURE_BYTES))
+    reader = reader_for(stream.read(SIGNATURE_BYTES), name)
     stream.seek(0)
     if not (frames := reader(stream)):
         raise UnreadableError("it holds no B-scan.")
@@ -182,6 +172,8 @@ def _open_stream(stream: BinaryIO) -> list[Frame]:
 def _blaming(path: str) -> Iterator[None]:
     try:
         yield
+    except NoBScanError as error:
+        raise PassedOver(path, str(error)) from error
     except UnreadableError as error:
         raise ScanError(path, str(error)) from error
     except Exception as error:  # decoders meet bad bytes with every kind of exception

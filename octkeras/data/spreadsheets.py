@@ -25,6 +25,7 @@ HEADINGS = {
     "eye": ("eye", "laterality", "side"),
     "visit": ("visit", "visitid", "visitdate", "studydate", "examdate", "date"),
     "series": ("series", "seriesid"),
+    "selection": ("selection",),
 }
 _MAX_TITLE_LINES = 50
 _SEPARATORS = ",;\t|"

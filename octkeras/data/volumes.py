@@ -48,10 +48,10 @@ def _summarise(rows: list[Row], classes: Sequence[str]) -> dict[str, Any]:
         "path": rows[0]["path"],
         "frames": len(read),
         "findings": "|".join(findings),
-        "finding_frames": "|".join(f"{name}: {_ranges(behind[name])}" for name in findings),
+        "finding_frames": "|".join(f"{name}: {ranges(behind[name])}" for name in findings),
         "not_excluded": "|".join(c for c in classes if c in possible and c not in findings),
         "doubtful_share": round(sum(row["decision"] != "trust" for row in rows) / len(rows), 4),
-        "doubtful_frames": _ranges([row["frame"] for row in read if row["decision"] != "trust"]),
+        "doubtful_frames": ranges([row["frame"] for row in read if row["decision"] != "trust"]),
         "decision": decision,
         "reason": reason,
     }
@@ -65,13 +65,13 @@ def _decide(rows: list[Row]) -> tuple[str, str]:
         return decisions[0], rows[0]["reason"]
     rejected, referred = decisions.count("reject"), decisions.count("refer")
     if rejected > len(rows) / 2:
-        return "reject", f"{rejected} of {len(rows)} frames are unlike the training scans"
+        return "reject", f"{rejected} of {len(rows)} frames are rejected"
     if rejected or referred:
         return "refer", f"of {len(rows)} frames, {referred} referred and {rejected} rejected"
     return "trust", f"all {len(rows)} frames are trusted"
 
 
-def _ranges(frames: list[int]) -> str:
+def ranges(frames: list[int]) -> str:
     """Write 3, 4, 5, 9 as "3-5 9"."""
     runs = groupby(enumerate(frames), lambda item: item[1] - item[0])
     spans = ([frame for _, frame in run] for _, run in runs)

@@ -3,19 +3,21 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import batched, chain
+from itertools import batched
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from octkeras.contract import METADATA_KEY, Metadata, OctkerasError
+from octkeras.data.exports import Found, Sources, read_all
 from octkeras.data.prepare import prepare
-from octkeras.data.scans import Scan, ScanError, Source, find_sources, is_small, read_scans
-from octkeras.data.threads import map_ahead, thread_count
+from octkeras.data.scans import Scan
+from octkeras.data.threads import map_ahead
 from octkeras.data.volumes import VOLUME_COLUMNS, by_volume
 from octkeras.deploy.checksum import CHECKSUM_KEY, verify
-from octkeras.deploy.rows import Row, columns, error_row, verdict_row
+from octkeras.deploy.eyes import EYE_COLUMNS, by_eye
+from octkeras.deploy.rows import IDENTITY, Row, columns, distrust_marked, error_row, verdict_row
 from octkeras.deploy.sessions import Graph, OnnxGraph, Outputs
 from octkeras.runs.model_files import ModelFiles, resolve
 
@@ -24,8 +26,7 @@ if TYPE_CHECKING:
 
 BATCH = 8
 _JUDGES = 2  # one batch keeps the cores busy while another is prepared, or put into rows
-type Sources = Source | Iterable[Source]
-By = Literal["scan", "volume"]
+By = Literal["scan", "eye", "volume"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,7 @@ class Verdict:
     """One B-scan's row. Unless it is an error row, also the scan and the graph's outputs for it."""
 
     row: Row
+    found: Found
     scan: Scan | None = None
     outputs: dict[str, Any] | None = None
 
@@ -49,25 +51,46 @@ class Predictor:
     graph: Graph
 
     def predict(self, sources: Sources, *, by: By = "scan") -> "pd.DataFrame":  # noqa: UP037
-        """A table with a row for each B-scan, or for each volume. Bad files give `error` rows."""
+        """A table with a row for each B-scan, eye or file. Bad files give `error` rows.
+
+        Its `attrs["passed_over"]` lists the files that hold no B-scan.
+        """
         import pandas as pd  # slow, so late; `inspect.signature` then needs the quotes above
 
-        return pd.DataFrame(self.rows(sources, by=by), columns=self.columns(by))
+        passed_over: list[str] = []
+        table = pd.DataFrame(
+            self.rows(sources, by=by, passed_over=passed_over), columns=self.columns(by)
+        )
+        table.attrs["passed_over"] = passed_over
+        return table
 
-    def rows(self, sources: Sources, *, by: By = "scan") -> Iterator[Row]:
-        """The same rows one at a time, in constant memory."""
-        rows = (verdict.row for verdict in self.verdicts(sources))
+    def rows(
+        self, sources: Sources, *, by: By = "scan", passed_over: list[str] | None = None
+    ) -> Iterator[Row]:
+        """The same rows one at a time, in memory that does not grow with the scans."""
+        return self.summed(self.verdicts(sources, passed_over), by)
+
+    def summed(self, verdicts: Iterable[Verdict], by: By) -> Iterator[Row]:
+        if by == "eye":
+            eyes = by_eye((it.row | {"case": it.found.case} for it in verdicts), self.metadata)
+            return ({name: row[name] for name in EYE_COLUMNS} for row in eyes)
+        rows = (verdict.row for verdict in verdicts)
         return by_volume(rows, self.metadata.classes) if by == "volume" else rows
 
     def columns(self, by: By = "scan") -> list[str]:
-        if by not in ("scan", "volume"):
-            raise OctkerasError(f"by must be 'scan' or 'volume', not {by!r}.")
-        return list(VOLUME_COLUMNS) if by == "volume" else columns(self.metadata.classes)
+        known = {
+            "scan": columns(self.metadata.classes),
+            "eye": EYE_COLUMNS,
+            "volume": VOLUME_COLUMNS,
+        }
+        if by not in known:
+            raise OctkerasError(f"by must be 'scan', 'eye' or 'volume', not {by!r}.")
+        return list(known[by])
 
-    def verdicts(self, sources: Sources) -> Iterator[Verdict]:
+    def verdicts(self, sources: Sources, passed_over: list[str] | None = None) -> Iterator[Verdict]:
         """Each row with its scan and every output, the heatmap among them."""
-        scans = chain.from_iterable(map_ahead(_begin, find_sources(sources), thread_count()))
-        for verdicts in map_ahead(self._judge, batched(scans, BATCH, strict=False), _JUDGES):
+        found = batched(read_all(sources, passed_over), BATCH, strict=False)
+        for verdicts in map_ahead(self._judge, found, _JUDGES):
             yield from verdicts
 
     def run(self, batches: Iterable[np.ndarray]) -> Outputs:
@@ -79,18 +102,26 @@ class Predictor:
         """A scan `[height, width]` of any size, as the graph takes it."""
         return prepare(pixels, self.metadata.size, self.metadata.enhancement)
 
-    def _judge(self, batch: Sequence[Scan | tuple[ScanError, int]]) -> list[Verdict]:
-        scans = [self.prepare(item.pixels) for item in batch if isinstance(item, Scan)]
-        outputs = self.graph(np.stack(scans)) if scans else {}
+    def _judge(self, batch: Sequence[Found]) -> list[Verdict]:
+        scans, outputs = [it.scan for it in batch if isinstance(it.scan, Scan)], {}
+        if scans:
+            outputs = self.graph(np.stack([self.prepare(scan.pixels) for scan in scans]))
+            outputs = distrust_marked(outputs, np.array([scan.marked for scan in scans]))
         each = (dict(zip(outputs, xs, strict=True)) for xs in zip(*outputs.values(), strict=True))
         verdicts = []
-        for item in batch:
-            if isinstance(item, Scan):
-                own = next(each)
-                row = verdict_row(item.path, item.frame, own, self.metadata)
-                verdicts.append(Verdict(row, item, own))
+        for found in batch:
+            place = {name: getattr(found.tags, name) or None for name in IDENTITY} | {
+                "slice": found.slice
+            }
+            if isinstance(scan := found.scan, Scan):
+                row = verdict_row(scan.path, scan.frame, own := next(each), self.metadata)
+                verdicts.append(
+                    Verdict(row | place | {"note": scan.note or None}, found, scan, own)
+                )
             else:
-                verdicts.append(Verdict(error_row(item[0], self.metadata.classes, item[1])))
+                verdicts.append(
+                    Verdict(error_row(scan, self.metadata.classes, found.frame) | place, found)
+                )
         return verdicts
 
 
@@ -122,20 +153,3 @@ def _open_onnx(path: Path) -> Predictor:
     if (text := stored.get(METADATA_KEY)) is None:
         raise OctkerasError(f"{path} has no octkeras metadata. Make it with: octkeras export.")
     return Predictor(Metadata.from_json(text, path), graph)
-
-
-def _begin(source: Source) -> Iterator[Scan | tuple[ScanError, int]]:
-    """Decode a small file's first B-scan now. The rest wait, so that volumes do not pile up."""
-    scans = _read(source)
-    return chain([next(scans)], scans) if is_small(source) else scans
-
-
-def _read(source: Source) -> Iterator[Scan | tuple[ScanError, int]]:
-    """Each B-scan, then the error that ended the source, if any, and the frame at which it did."""
-    frame = 0
-    try:
-        for scan in read_scans(source):
-            yield scan
-            frame += 1
-    except ScanError as error:
-        yield error, frame

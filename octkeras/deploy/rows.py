@@ -1,4 +1,4 @@
-"""Turn the graph's outputs into rows that people read. Nothing is decided here."""
+"""Turn the graph's outputs into rows that people read."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,9 +7,11 @@ import numpy as np
 
 from octkeras.contract import Decision, Metadata, Reason
 from octkeras.data.scans import ScanError
+from octkeras.deploy.sessions import Outputs
 
 Row = dict[str, Any]
 _SCORES = ("entropy", "mutual_information", "mc_std", "ood_score")
+IDENTITY = ("patient", "eye", "visit", "series")
 _REASONS = {
     Reason.CONFIDENT: "only {label} is plausible, and uncertainty is low",
     Reason.UNLIKE_TRAINING: (
@@ -22,6 +24,7 @@ _REASONS = {
         "unstable under dropout (spread {mc_std:.3g}, limit {limits.spread_threshold:.3g})"
     ),
     Reason.ALWAYS_REFERRED: "{label} is always referred",
+    Reason.MARKED: "has lines drawn along it, or is in false colour: export it plain",
     Reason.UNREADABLE: "not a readable B-scan",
     Reason.UNLIKE_ANY_SCAN: "unlike the B-scans of any scanner that the model knows",
     Reason.OTHER_DISEASE: "may be a disease that the model does not know",
@@ -32,7 +35,18 @@ _REASONS = {
 
 def columns(classes: Sequence[str]) -> list[str]:
     start = ["path", "frame", "label", "confidence", *(f"p_{name}" for name in classes)]
-    return [*start, "prediction_set", *_SCORES, "decision", "reason", "familiar"]
+    return [
+        *start,
+        "prediction_set",
+        *_SCORES,
+        "decision",
+        "reason",
+        "familiar",
+        *IDENTITY,
+        "slice",
+        "note",
+        "reason_code",
+    ]
 
 
 def verdict_row(path: str, frame: int, verdict: Mapping[str, Any], metadata: Metadata) -> Row:
@@ -46,7 +60,7 @@ def verdict_row(path: str, frame: int, verdict: Mapping[str, Any], metadata: Met
         others = " or ".join(name for name in members if name != label)
         template = _REASONS[Reason(int(verdict["reason"]))]
         reason = template.format(label=label, others=others, limits=metadata.fitted, **scores)
-    return {
+    return dict.fromkeys(columns(classes)) | {
         "path": path,
         "frame": frame,
         "label": None if decision is Decision.REJECT else label,
@@ -58,6 +72,16 @@ def verdict_row(path: str, frame: int, verdict: Mapping[str, Any], metadata: Met
         "reason": reason,
         # The first release's files have no such output, and reject whatever is unfamiliar.
         "familiar": bool(verdict.get("familiar", decision is not Decision.REJECT)),
+        "reason_code": int(verdict["reason"]),
+    }
+
+
+def distrust_marked(outputs: Outputs, marked: np.ndarray) -> Outputs:
+    """Refer, unless they are rejected, the scans in which the reader found colour."""
+    overruled = marked & (outputs["decision"] != Decision.REJECT)
+    codes = {"decision": Decision.REFER, "reason": Reason.MARKED}
+    return outputs | {
+        name: np.where(overruled, np.int32(code), outputs[name]) for name, code in codes.items()
     }
 
 

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -58,6 +59,11 @@ class OnnxGraph:
         self._one_core = self.session if self._cores == 1 else None
         self._opening, self._running = threading.Lock(), threading.Lock()
         self._crowded_until = 0.0
+
+    def __reduce__(self) -> tuple[type[OnnxGraph], tuple[bytes]]:
+        """Another process opens its own sessions."""
+        model = self._model
+        return OnnxGraph, (model if isinstance(model, bytes) else Path(model).read_bytes(),)
 
     def __call__(self, scans: np.ndarray) -> Outputs:
         if self._on_gpu or len(scans) == 1:

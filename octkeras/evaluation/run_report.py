@@ -14,7 +14,7 @@ from octkeras.contract import Decision, OctkerasError
 from octkeras.data.scans import ScanError, open_source
 from octkeras.data.writing import write_rows
 from octkeras.deploy.predictor import BATCH, Predictor
-from octkeras.deploy.rows import Row, error_row, verdict_row
+from octkeras.deploy.rows import Row, distrust_marked, error_row, verdict_row
 from octkeras.deploy.sessions import Outputs
 from octkeras.evaluation.evidence import Evidence
 from octkeras.evaluation.explanations import NAMES, Explainer, attention_pictures
@@ -59,6 +59,7 @@ def report_on(
     rows, metadata = table.index.to_numpy(), predictor.metadata
     starts = tqdm(range(0, len(rows), BATCH), "Evaluating", leave=False, disable=None)
     outputs = predictor.run(pixels[rows[start : start + BATCH]] for start in starts)
+    outputs = distrust_marked(outputs, table["marked"].to_numpy(bool))
     evidence = Evidence(
         metadata,
         table["label"].to_numpy(str),
@@ -86,10 +87,23 @@ def report_on(
     def scan_rows() -> Iterator[dict[str, object]]:
         for i, scan in enumerate(table.itertuples()):
             row = verdict_row(scan.path, scan.frame, _at(outputs, i), metadata)
-            yield row | {"truth": scan.label, "patient": scan.patient}
+            yield row | {"truth": scan.label, "patient": scan.patient, "note": scan.note}
         yield from (error_row(error, metadata.classes) for error in request.errors)
 
-    write_rows(folder / "scans.csv", scan_rows(), [*predictor.columns(), "truth", "patient"])
+    names = predictor.columns()
+    names = [
+        *names[: names.index("familiar")],
+        "truth",
+        "patient",
+        "familiar",
+        "note",
+        "reason_code",
+    ]
+    write_rows(
+        folder / "scans.csv",
+        ({name: row.get(name) for name in names} for row in scan_rows()),
+        names,
+    )
     return write_report(evidence, folder)
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from octkeras.contract import Enhancement, OctkerasError, Precision
+from octkeras.contract import URGENCY, Enhancement, OctkerasError, Precision
 
 
 class Range(NamedTuple):
@@ -119,6 +119,7 @@ class Settings(Rules):
     tree_subsample: Fraction = 0.8
 
     # Verdict
+    urgency: tuple[str, ...] = URGENCY
     mc_samples: Positive = 50
     reject_on: tuple[str, ...] | None = ("mid_features",)
     heatmap_on: str | None = "mid_features"

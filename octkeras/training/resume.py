@@ -17,7 +17,15 @@ from octkeras.runs.workspace import CHECKPOINT, PLAN
 # These take effect after the network is fitted, so a run that failed on one can go on with another.
 _AFTERWARDS = {field.name for field in dataclasses.fields(Rules)} | {
     *("head", "trees", "tree_depth", "tree_learning_rate", "tree_subsample"),
-    *("mc_samples", "reject_on", "heatmap_on", "unit_length", "precision", "half_weights"),
+    *(
+        "urgency",
+        "mc_samples",
+        "reject_on",
+        "heatmap_on",
+        "unit_length",
+        "precision",
+        "half_weights",
+    ),
 }
 
 

@@ -1,4 +1,4 @@
-"""The reduction to 8-bit grey, through which the pixels of every format pass."""
+"""The reduction to 8 bits, through which the pixels of every format pass."""
 
 from collections.abc import Iterable
 
@@ -8,6 +8,7 @@ import numpy as np
 from octkeras.data.formats.frames import UnreadableError
 
 _DEPTHS = (8, 10, 12, 14, 16)
+_COLOURED = 40  # between a pixel's channels: past any tint or JPEG fringe
 _OVERSHOOT = 1.125  # interpolation carries values a little past the top of their range
 _WHITE = 2**16 - 1
 
@@ -32,6 +33,8 @@ def full_scale(frames: Iterable[np.ndarray]) -> int:
         return 1
     if widened and peak >= 2**9:  # bytes spread over 16 bits, however dim
         return 2**16
+    if 2**14 * _OVERSHOOT < peak < 2**15:
+        return 2**15
     bits = next(bits for bits in _DEPTHS if peak <= 2**bits * _OVERSHOOT)
     if 8 < bits < 16 and peak < 2 ** (bits - 1):
         raise UnreadableError(
@@ -41,8 +44,11 @@ def full_scale(frames: Iterable[np.ndarray]) -> int:
     return 2**bits
 
 
-def to_grey(pixels: np.ndarray, scale: int | None = None) -> np.ndarray:
-    """Reduce `[H, W]` or `[H, W, channels]` to uint8 `[H, W]`. Alpha is ignored, as OpenCV does."""
+def to_bytes(pixels: np.ndarray, scale: int | None = None) -> np.ndarray:
+    """Reduce `[H, W]` or `[H, W, channels]` to uint8: grey, or RGB if it has colours.
+
+    Alpha is ignored, as OpenCV does.
+    """
     scale = scale or full_scale([pixels])
     pixels = _without_alpha(pixels)
     # Flooring undoes both ways of widening a byte: shifting it, and stretching it to the range.
@@ -53,7 +59,15 @@ def to_grey(pixels: np.ndarray, scale: int | None = None) -> np.ndarray:
     elif pixels.dtype != np.uint8 or scale != 2**8:
         pixels = (pixels.astype(np.float32) * (2**8 / scale)).clip(0, 255)
     pixels = np.ascontiguousarray(pixels, np.uint8)
-    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    if pixels.ndim == 2 or coloured(pixels).any():
+        return pixels
+    return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+
+
+def coloured(rgb: np.ndarray) -> np.ndarray:
+    """bool `[H, W]`."""
+    red, green, blue = cv2.split(rgb)
+    return cv2.max(cv2.absdiff(red, green), cv2.absdiff(blue, green)) > _COLOURED
 
 
 def _without_alpha(pixels: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.pixels import apply_color_lut
 
-from octkeras.data.formats.depth import full_scale, to_grey
+from octkeras.data.formats.depth import full_scale, to_bytes
 from octkeras.data.formats.frames import UnreadableError
 
 _MODALITY, _VOI = "PixelValueTransformationSequence", "FrameVOILUTSequence"
@@ -18,12 +18,12 @@ def display(
     """Reduce a frame to uint8 `[H, W]`. `limits` gives `value_range`, if there is no window."""
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         palette = apply_color_lut(np.arange(2 ** min(dataset.BitsStored, 16)), dataset)
-        return to_grey(palette[np.newaxis])[0][pixels]
+        return to_bytes(palette[np.newaxis])[0][pixels]
     is_display_ready = pixels.ndim == 3 or dataset.BitsStored <= 8
     grey = None if is_display_ready else _windowed(pixels, dataset, index)
     if grey is None:
         black, scale = limits()
-        grey = to_grey(pixels.astype(np.int64) - black if black else pixels, scale)
+        grey = to_bytes(pixels.astype(np.int64) - black if black else pixels, scale)
     # MONOCHROME1 files often carry the shape as well, and mean one inversion by the two.
     inverted = dataset.PhotometricInterpretation == "MONOCHROME1"
     return 255 - grey if inverted or dataset.get("PresentationLUTShape") == "INVERSE" else grey
@@ -68,11 +68,11 @@ def _windowed(pixels: np.ndarray, dataset: Dataset, index: int) -> np.ndarray | 
     values = _modality_values(pixels, dataset, index)
     if width <= 0:
         table = voi.VOILUTSequence[0]
-        return to_grey(_look_up(values, table, dataset), 2 ** table.LUTDescriptor[2])
+        return to_bytes(_look_up(values, table, dataset), 2 ** table.LUTDescriptor[2])
     offset = (values - _number(voi, "WindowCenter", 0)) / width
     if voi.get("VOILUTFunction") == "SIGMOID":
         offset = np.tanh(2 * offset) / 2
-    return to_grey((offset + 0.5) * 256, 256)
+    return to_bytes((offset + 0.5) * 256, 256)
 
 
 def _modality_values(pixels: np.ndarray, dataset: Dataset, index: int) -> np.ndarray:

@@ -5,6 +5,7 @@ plug-in for lossless and 12-bit JPEG is under the GPL. So it cuts the frames out
 family goes to imagecodecs, which is BSD.
 """
 
+import io
 import math
 from collections.abc import Callable
 from functools import cache
@@ -14,17 +15,33 @@ import imagecodecs
 import numpy as np
 import simplejpeg
 from pydicom import Dataset, encaps, uid
-from pydicom.pixels import as_pixel_options, get_decoder, pixel_array
+from pydicom.pixels import as_pixel_options, convert_color_space, get_decoder, pixel_array
+from pydicom.pixels.utils import get_expected_length
 
 from octkeras.data.formats.frames import UnreadableError
+from octkeras.data.formats.jpeg import decode_jpeg
 
 _END_OF_IMAGE = b"\xff\xd9"
+_BACKWARDS = b"\x51\xff\x4f\xff"  # how a JPEG 2000 stream starts, from the other end
 _START_OF_SCAN = b"\xff\xda"
 _CODECS: dict[str, Any] = {
     **dict.fromkeys(uid.JPEGTransferSyntaxes, imagecodecs.jpeg8_decode),
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, imagecodecs.jpegls_decode),
     **dict.fromkeys(uid.JPEG2000TransferSyntaxes, imagecodecs.jpeg2k_decode),
 }
+
+
+def frames_held(dataset: Dataset) -> int:
+    """How many frames the pixel data has room for, or has begun, whatever the tags announce."""
+    if not dataset.file_meta.TransferSyntaxUID.is_compressed:
+        one = get_expected_length(dataset) // int(dataset.get("NumberOfFrames") or 1)
+        return len(dataset.PixelData) // one if one > 1 else 1
+    offsets = encaps.parse_basic_offsets(stream := io.BytesIO(dataset.PixelData))
+    fragments = list(encaps.generate_fragments(stream))
+    if dataset.file_meta.TransferSyntaxUID == uid.RLELossless:
+        return len(fragments)
+    starts = (b"\xff\xd8\xff", b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP  ")
+    return max(len(offsets), sum(fragment.startswith(starts) for fragment in fragments))
 
 
 def frame_reader(dataset: Dataset, count: int) -> Callable[[int], np.ndarray]:
@@ -54,9 +71,13 @@ def frame_reader(dataset: Dataset, count: int) -> Callable[[int], np.ndarray]:
     def read(index: int) -> np.ndarray:
         frame = frames()[index]
         pixels = _decompress(frame, dataset, shape) if syntax.is_compressed else frame
-        return _stored_bits(
-            pixels[..., 0] if has_luminance and pixels.ndim == 3 else pixels, dataset
-        )
+        if has_luminance and pixels.ndim == 3 and syntax != uid.JPEGBaseline8Bit:
+            pixels = (
+                convert_color_space(pixels, "YBR_FULL", "RGB")
+                if np.ptp(pixels[..., 1:]) > 20 and pixels.itemsize == 1
+                else pixels[..., 0]
+            )
+        return _stored_bits(pixels, dataset)
 
     return read
 
@@ -69,19 +90,32 @@ def _decompress(codestream: bytes, dataset: Dataset, shape: tuple[int, ...]) -> 
         return get_decoder(syntax).as_array(encaps.encapsulate([codestream]), raw=True, **options)[
             0
         ]
-    if _END_OF_IMAGE not in codestream[-16:]:  # items are padded after the marker
+    if codestream.startswith(_END_OF_IMAGE[::-1]) or codestream.rstrip(b"\0").endswith(_BACKWARDS):
+        raise UnreadableError(
+            "its pixels are in Zeiss's own scrambled encoding, which only Zeiss's software reads. "
+            "Export it as a raw .img cube, or as standard DICOM."
+        )
+    if _END_OF_IMAGE not in codestream.rstrip(b"\0")[-16:]:  # items are padded after the marker
         raise UnreadableError("a compressed frame is cut short. Copy or export it again.")
     if syntax == uid.JPEGBaseline8Bit:
         _check_shape(simplejpeg.decode_jpeg_header(codestream)[:2], shape[:2])
         if _is_unmarked_rgb(codestream, dataset):
             return imagecodecs.jpeg8_decode(codestream, colorspace="RGB", outcolorspace="RGB")
-        return simplejpeg.decode_jpeg(codestream, "GRAY", strict=True)[..., 0]
+        return decode_jpeg(_with_whole_scan(codestream))
     # Bytes, since a codestream's depth and sign need not be those of the tags. A larger frame than
     # they announce does not fit, and is refused before it is decoded.
     room = bytearray(2 * math.prod(shape))
     pixels = _CODECS[syntax](codestream, out=room)
     _check_shape(pixels.shape, shape)
     return pixels
+
+
+def _with_whole_scan(codestream: bytes) -> bytes:
+    """Some encoders leave the last coefficient's number 0, which in a baseline JPEG is always 63."""
+    start = codestream.find(_START_OF_SCAN)
+    at = start + int.from_bytes(codestream[start + 2 : start + 4]) - 1
+    unset = codestream[at : at + 3] == bytes(3) and b"\xff\xc2" not in codestream[:start]
+    return codestream[: at + 1] + b"\x3f" + codestream[at + 2 :] if unset else codestream
 
 
 def _check_shape(found: tuple[int, ...], announced: tuple[int, ...]) -> None:

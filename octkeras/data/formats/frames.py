@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from octkeras.data.entries import known
+
 MAX_FILE_BYTES = 2**31
 MAX_FRAMES = 2048
 MAX_FRAME_PIXELS = 2**25
@@ -15,14 +17,40 @@ class UnreadableError(Exception):
     """Why a source cannot be read, worded to follow its name."""
 
 
-@dataclass(frozen=True)
-class Frame:
-    """A B-scan that is not decoded yet. `decode` gives uint8 `[H, W]` while its stream is open."""
+class NoBScanError(UnreadableError):
+    """A sound file of another kind, as exports hold beside their B-scans."""
 
-    decode: Callable[[], np.ndarray]
+
+@dataclass(frozen=True)
+class Tags:
+    """Whose a scan is, as far as is known.
+
+    Attributes:
+        eye: "R" or "L".
+        visit: A date, as 2026-03-31, where there is one.
+        study: The device's own id of the visit.
+    """
+
     patient: str | None = None
     eye: str | None = None
+    visit: str | None = None
+    series: str | None = None
     study: str | None = None
+    device: str | None = None
+
+    def over(self, other: Tags) -> Tags:
+        return Tags(**vars(other) | {name: value for name, value in vars(self).items() if value})
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A picture that is not decoded yet.
+
+    While its stream is open, `decode` gives uint8 `[H, W]`, or `[H, W, 3]` if it has colours.
+    """
+
+    decode: Callable[[], np.ndarray]
+    tags: Tags = Tags()
 
 
 def check_size(height: int, width: int, frames: int = 1) -> None:
@@ -47,4 +75,12 @@ def check_size(height: int, width: int, frames: int = 1) -> None:
 
 def eye_from(side: object) -> str | None:
     """Name an eye "R" or "L", as DICOM does."""
-    return {"R": "R", "OD": "R", "L": "L", "OS": "L"}.get(str(side).strip().upper())
+    sides = dict.fromkeys(("R", "OD", "RE", "RIGHT"), "R") | dict.fromkeys(
+        ("L", "OS", "LE", "LEFT"), "L"
+    )
+    return sides.get(str(side).strip().upper())
+
+
+def text_from(field: bytes) -> str | None:
+    """A device's fixed-width text. These are Windows programs, which write Latin-1."""
+    return known(field.partition(b"\0")[0].decode("latin-1")) or None

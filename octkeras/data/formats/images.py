@@ -5,6 +5,7 @@ Pillow's classes are called directly: the format is known from the file's first 
 """
 
 import io
+import re
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from itertools import count
@@ -17,7 +18,8 @@ from PIL.BmpImagePlugin import BmpImageFile
 from PIL.PngImagePlugin import PngImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
-from octkeras.data.formats.depth import full_scale, to_grey
+from octkeras.data.formats.arrays import open_array
+from octkeras.data.formats.depth import full_scale, to_bytes
 from octkeras.data.formats.frames import Frame, UnreadableError, check_size
 
 _TAG = ExifTags.Base
@@ -39,7 +41,7 @@ def open_png(stream: BinaryIO) -> list[Frame]:
 def open_bmp(stream: BinaryIO) -> list[Frame]:
     image = BmpImageFile(stream)
     check_size(image.height, image.width)
-    return [Frame(lambda: to_grey(_page(image, 0)))]
+    return [Frame(lambda: to_bytes(_page(image, 0)))]
 
 
 def open_tiff(stream: BinaryIO) -> list[Frame]:
@@ -57,6 +59,13 @@ def open_tiff(stream: BinaryIO) -> list[Frame]:
         if white_is_zero and image.mode.startswith("I"):  # Pillow inverts 8-bit pages itself
             inverted.add(page)
 
+    image.seek(0)
+    described = re.match(
+        r"(?s)ImageJ=.*?\nimages=(\d+)", str(image.tag_v2.get(_TAG.ImageDescription))
+    )
+    if described and len(depths) == 1 < int(described[1]):
+        return _imagej_stack(stream, image, int(described[1]))
+
     @cache
     def content() -> bytes:
         stream.seek(0)
@@ -65,7 +74,7 @@ def open_tiff(stream: BinaryIO) -> list[Frame]:
     def stored(page: int) -> np.ndarray:
         image.seek(page)
         if depths[page] == 12:  # packed, so the file does state its range
-            return to_grey(_page(image, page), 2**12)
+            return to_bytes(_page(image, page), 2**12)
         if depths[page] != 16 or not _is_colour(image):
             return _page(image, page)
         if image.tag_v2.get(_TAG.PlanarConfiguration) == _SEPARATE_PLANES:
@@ -74,6 +83,22 @@ def open_tiff(stream: BinaryIO) -> list[Frame]:
 
     decoders = zip(depths, _on_one_scale(stored, list(depths)), strict=True)
     return [Frame(partial(_invert, it) if page in inverted else it) for page, it in decoders]
+
+
+def _imagej_stack(stream: BinaryIO, image: TiffImageFile, frames: int) -> list[Frame]:
+    """ImageJ may write one header, and then all of a stack's frames in a row."""
+    check_size(image.height, image.width, frames)
+    tags, first = image.tag_v2, np.asarray(image)
+    if (
+        tags.get(_TAG.Compression, 1) != 1
+        or image.mode == "P"
+        or not tags.get(_TAG.PhotometricInterpretation)
+    ):
+        raise UnreadableError(f"it announces {frames} frames and has one header. Save it again.")
+    kind = first.dtype.newbyteorder("<" if tags.prefix == b"II" else ">")
+    stream.seek(tags[_TAG.StripOffsets][0])
+    stack = np.frombuffer(stream.read(frames * first.nbytes), kind).reshape(frames, *first.shape)
+    return open_array(stack)
 
 
 def _on_one_scale(
@@ -87,7 +112,7 @@ def _on_one_scale(
 
     def decode(page: int) -> np.ndarray:
         pixels = stored(page)
-        return to_grey(pixels, scale() if len(pages) > 1 and pixels.dtype != np.uint8 else None)
+        return to_bytes(pixels, scale() if len(pages) > 1 and pixels.dtype != np.uint8 else None)
 
     return [partial(decode, page) for page in pages]
 

@@ -12,8 +12,8 @@ from typing import BinaryIO
 import numpy as np
 from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
 
-from octkeras.data.formats.depth import to_grey
-from octkeras.data.formats.frames import Frame, UnreadableError, check_size
+from octkeras.data.formats.depth import to_bytes
+from octkeras.data.formats.frames import Frame, Tags, UnreadableError, check_size, text_from
 from octkeras.data.formats.jpeg import open_jpeg
 
 _FILE_HEADER = 15
@@ -33,16 +33,24 @@ def open_fda(stream: BinaryIO) -> list[Frame]:
         stream.seek(chunks[chunk])
         return stream.read(size)
 
-    patient = field(b"@PATIENT_INFO_02", 32).partition(b"\0")[0].decode("latin-1").strip()
+    patient = text_from(field(b"@PATIENT_INFO_02", 32))
     eye = _EYES.get(field(b"@CAPTURE_INFO_02", 1))
     width, height, count = _SIZES.unpack(field(b"@IMG_JPEG", _SIZES.size))
     check_size(height, width, count)
     frames = []
     for _ in range(count):
         size = _length(stream)
-        frames.append(Frame(partial(_decode, stream, stream.tell(), size), patient or None, eye))
+        frames.append(
+            Frame(
+                partial(_decode, stream, stream.tell(), size), Tags(patient, eye, device="Topcon")
+            )
+        )
         stream.seek(size, io.SEEK_CUR)
     return frames
+
+
+def open_fds(stream: BinaryIO) -> list[Frame]:
+    raise UnreadableError("Topcon's .fds has no display values. Export it as .fda, or as DICOM.")
 
 
 def _find_chunks(stream: BinaryIO) -> dict[bytes, int]:
@@ -71,4 +79,4 @@ def _decode(stream: BinaryIO, start: int, size: int) -> np.ndarray:
         return open_jpeg(io.BytesIO(content))[0].decode()
     image = Jpeg2KImageFile(io.BytesIO(content))
     check_size(image.height, image.width)
-    return to_grey(np.asarray(image))
+    return to_bytes(np.asarray(image))
