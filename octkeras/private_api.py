@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 
 
 def run_through_graph(model: keras.Function, inputs: Any, call: Callable[..., Any]) -> Any:
@@ -15,15 +16,15 @@ def process_tf_graph(graph: Any, **options: Any) -> Any:
     """tf2onnx's converter without the freezing that its public functions begin with."""
     from tf2onnx import tfonnx, utils
 
-    def erfc(context: Any, node: Any, name: str, arguments: list[str]) -> None:
-        """Exact GELU needs it, and ONNX has only Erf."""
-        one = context.make_const(utils.make_name("one"), keras.ops.ones(()).numpy())
-        context.replace_inputs(
-            node, [one.output[0], context.make_node("Erf", node.input).output[0]]
-        )
+    def less_one(context: Any, node: Any, name: str, arguments: list[str]) -> None:
+        """Exact GELU needs 1 - Erf and CELU Exp - 1, for which ONNX has no one operator."""
+        one = context.make_const(utils.make_name("one"), np.ones((), np.float32)).output[0]
+        inner = context.make_node(arguments[0], node.input).output[0]
+        context.replace_inputs(node, [one, inner] if node.type == "Erfc" else [inner, one])
         node.type = "Sub"
 
-    converted = tfonnx.process_tf_graph(graph, custom_op_handlers={"Erfc": (erfc, [])}, **options)
+    handlers = {"Erfc": (less_one, ["Erf"]), "Expm1": (less_one, ["Exp"])}
+    converted = tfonnx.process_tf_graph(graph, custom_op_handlers=handlers, **options)
     converted.topological_sort(converted.get_nodes())
     return converted
 

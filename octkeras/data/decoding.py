@@ -16,7 +16,7 @@ _TASK_ROWS = 16
 _TASK_FRAMES = 128  # a task grows to this rather than leave a volume to be opened again
 
 
-_ONE_LABEL = (
+ONE_LABEL = (
     "one label is given to {} B-scans, but a diseased eye has healthy slices. Only evaluate and "
     "calibrate take such labels. List the data in a CSV of path, frame, label and patient, with a "
     "row for each labelled B-scan. Frames count from 0."
@@ -56,7 +56,7 @@ def _run[T](task: list[_Row], work: Callable[[Scan], T]) -> list[T | ScanError]:
     for path, group in groupby(task, attrgetter("path")):
         rows = list(group)
         if os.path.isdir(path) and os.access(path, os.R_OK):  # noqa: PTH112
-            results += [VolumeLabelError(path, _ONE_LABEL.format("a folder of"))] * len(rows)
+            results += [VolumeLabelError(path, ONE_LABEL.format("a folder of"))] * len(rows)
             continue
         try:
             with open_source(path) as source:
@@ -68,7 +68,7 @@ def _run[T](task: list[_Row], work: Callable[[Scan], T]) -> list[T | ScanError]:
 
 def _read[T](source: OpenSource, row: _Row, work: Callable[[Scan], T]) -> T | ScanError:
     if row.whole_file and len(source.frames) > 1:
-        return VolumeLabelError(source.path, _ONE_LABEL.format(f"a volume of {len(source.frames)}"))
+        return VolumeLabelError(source.path, ONE_LABEL.format(f"a volume of {len(source.frames)}"))
     try:
         return work(source.read(row.frame))
     except ScanError as error:

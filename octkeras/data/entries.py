@@ -26,6 +26,7 @@ class Entry(NamedTuple):
     """One labelled B-scan. `whole_file` says that no frame was named, so there must be only one.
 
     `chosen` marks a scan that was picked for being hard, which may train but never calibrate.
+    `of_eye` says that the label is the whole eye's.
     """
 
     path: str
@@ -39,6 +40,7 @@ class Entry(NamedTuple):
     visit: str = ""
     series: str = ""
     chosen: bool = False
+    of_eye: bool = False
 
 
 def label_classes(label: str) -> list[str]:

@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, groupby
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
@@ -45,7 +45,7 @@ class Listed:
     """
 
     source: Source
-    tags: Tags = Tags()
+    tags: Tags = field(default_factory=Tags)
     frame: int | None = None
     stated: bool = False
     fault: ScanError | None = None
@@ -100,7 +100,8 @@ def read_all(sources: Sources, passed_over: list[str] | None = None) -> Iterator
 
 def find_sources(sources: Sources) -> Iterator[Listed]:
     for folder, group in groupby(files_of(sources), _folder):
-        yield from group if folder is None else _in_order(list(group), folder)
+        files: Iterable[Listed] = group
+        yield from files if folder is None else _in_order(list(files), folder)
 
 
 def files_of(sources: Sources) -> Iterator[Listed]:
@@ -174,7 +175,7 @@ def _in_order(files: list[Listed], folder: str) -> Iterator[Listed]:
 
     rest = [it for it in files if id(it) in names]
     if uploaded:
-        rest = [it for it in rest if len(files) == 1 or not _is_sent_clutter(it.source)]
+        rest = [it for it in rest if not (folder and _is_sent_clutter(it.source))]
         rest = sorted(rest, key=lambda it: natural(names[id(it)])) if folder else rest
     if (
         len(rest) > 1
@@ -219,7 +220,7 @@ def _dicom_place(listed: Listed) -> tuple[bool, str, int]:
 
 
 def _identify(listed: Listed, own: Tags, name: str, frames: int) -> tuple[Tags, str]:
-    """A scan's tags in full, and its `case`. With no other identity, a folder of slices is an eye."""
+    """A scan's tags, and its `case`. With no other identity, a folder of slices is an eye."""
     tags, folder = listed.tags.over(own), os.path.dirname(name)  # noqa: PTH120
     is_slice = frames == 1 and not (own.device and not own.series)
     place = (folder or ".") if is_slice else name

@@ -1,4 +1,4 @@
-"""The XML file of a Heidelberg export, which names its pictures, in order, and says whose they are."""
+"""The XML file of a Heidelberg export, which puts its pictures in order and says whose."""
 
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from octkeras.contract import Enhancement, OctkerasError
 from octkeras.data.copies import copy_groups, fingerprint, pixel_hash, sketch
-from octkeras.data.decoding import VolumeLabelError, map_scans
+from octkeras.data.decoding import ONE_LABEL, VolumeLabelError, map_scans
 from octkeras.data.entries import patient_of_source
 from octkeras.data.prepare import prepare
 from octkeras.data.scans import PassedOver, Scan, ScanError
@@ -69,6 +69,8 @@ def load_scans(
     Raises:
         OctkerasError: If a label is on a whole volume, or if no row can be read.
     """
+    if "of_eye" in table and table["of_eye"].any():
+        raise VolumeLabelError(table["path"][table["of_eye"]].iloc[0], ONE_LABEL.format("an eye's"))
     pixels = _allocate((len(table), *size, 1))
     identities: dict[int, Identity] = {}
     errors, passed_over = list[ScanError](), list[ScanError]()

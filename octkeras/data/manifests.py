@@ -63,7 +63,11 @@ def _entry(cells: Cells) -> Entry:
     if (selection := cells.get("selection", "").casefold()) not in ("", "chosen", "drawn"):
         raise OctkerasError(f"the selection is 'drawn' or 'chosen'; got {cells['selection']!r}.")
     entry = _located(cells)._replace(label=label, patient=patient, split=split)
-    return entry._replace(source=cells.get("source", ""), chosen=selection == "chosen")
+    return entry._replace(
+        source=cells.get("source", ""),
+        chosen=selection == "chosen",
+        of_eye=cells.get("level", "").casefold() == "eye",
+    )
 
 
 def list_scans(path: Path) -> list[Entry]:

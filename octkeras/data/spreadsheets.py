@@ -26,6 +26,7 @@ HEADINGS = {
     "visit": ("visit", "visitid", "visitdate", "studydate", "examdate", "date"),
     "series": ("series", "seriesid"),
     "selection": ("selection",),
+    "level": ("level",),
 }
 _MAX_TITLE_LINES = 50
 _SEPARATORS = ",;\t|"

@@ -146,7 +146,7 @@ def _convert(
 
 
 def _is_onnx(node: Any) -> bool:
-    return bool(node.is_const() or node.is_graph_input() or onnx.defs.has(node.type))
+    return bool(node.is_const() or node.is_graph_input() or onnx.defs.has(node.type, OPSET))
 
 
 def _prefix_the_rest(graph: onnx.GraphProto, prefix: str) -> None:

@@ -140,7 +140,7 @@ def _decide(
     if eye.suspect is None or (eye.decisions["reject"] > count / 2 and not certain):
         reason = f"{eye.decisions['reject']} of {count} frames are rejected"
         return None, "reject", reason, doubt or eye.identity
-    label = [
+    label: str = [
         *certain,
         *likely,
         *([healthy] if healthy in eye.labels else []),

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
@@ -127,11 +128,12 @@ def _with_maps(
     methods = list(dict.fromkeys([evidence.metadata.heatmap, *by_keras]))
     maps = explainer.cams(scans, outputs, methods, "features")
     attention = explainer.attention(scans, outputs)
+    grid = max(heat.shape[1:] for heat in maps.values())
     scores = faithfulness(
         lambda batch: predictor.graph(batch)["probabilities"],
         scans,
         evidence.predicted[sample],
-        {NAMES[method]: heat for method, heat in maps.items()},
+        {NAMES[method]: _resized(heat, grid) for method, heat in maps.items()},
         patients=evidence.patients[sample],
     )
 
@@ -163,6 +165,10 @@ def _with_maps(
         attention=(sample, attention["cbam2"]) if "cbam2" in attention else None,
         galleries=[*evidence.galleries, *galleries],
     )
+
+
+def _resized(maps: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
+    return np.stack([cv2.resize(heat, grid[::-1]) for heat in maps])
 
 
 def _with_trees(evidence: Evidence, explainer: Explainer, request: Request) -> Evidence:

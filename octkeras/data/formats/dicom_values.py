@@ -111,7 +111,7 @@ def _decompress(codestream: bytes, dataset: Dataset, shape: tuple[int, ...]) -> 
 
 
 def _with_whole_scan(codestream: bytes) -> bytes:
-    """Some encoders leave the last coefficient's number 0, which in a baseline JPEG is always 63."""
+    """Some encoders leave the last coefficient's number 0. In a baseline JPEG it is always 63."""
     start = codestream.find(_START_OF_SCAN)
     at = start + int.from_bytes(codestream[start + 2 : start + 4]) - 1
     unset = codestream[at : at + 3] == bytes(3) and b"\xff\xc2" not in codestream[:start]

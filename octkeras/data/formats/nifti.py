@@ -1,7 +1,7 @@
 """NIfTI volumes, plain or gzipped."""
 
 import gzip
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import cv2
 import nibabel
@@ -15,7 +15,7 @@ def open_nifti(stream: BinaryIO) -> list[Frame]:
     """The format does not say which axis is which, so the shortest one counts the frames."""
     is_packed = stream.read(2) == b"\x1f\x8b"
     stream.seek(0)
-    source = gzip.GzipFile(fileobj=stream) if is_packed else stream
+    source: Any = gzip.GzipFile(fileobj=stream) if is_packed else stream
     head = source.read(348)
     source.seek(0)
     if head[344:347] != b"n+1" and head[4:7] != b"n+2":

@@ -1,6 +1,8 @@
-"""The routes. No request leaves anything behind, so the page sends its rows back for a CSV."""
+"""The routes. No request leaves anything behind, so a client sends its rows back to sum them up."""
 
+import hashlib
 import io
+from collections.abc import Iterable
 from importlib.resources import files
 from pathlib import PurePath
 from typing import Annotated, Any
@@ -11,6 +13,7 @@ from fastapi.middleware import Middleware
 from fastapi.responses import JSONResponse, Response
 from fastapi.security import HTTPBearer
 from pydantic_core import to_json
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.routing import Route
 
@@ -18,7 +21,9 @@ from octkeras import __version__
 from octkeras.contract import NOTICE
 from octkeras.data.volumes import by_volume
 from octkeras.data.writing import write_csv
+from octkeras.deploy.eyes import by_eye, by_urgency, healthy_class
 from octkeras.deploy.predictor import By, Predictor
+from octkeras.deploy.rows import IDENTITY, Row
 from octkeras.deploy.server import schemas
 from octkeras.deploy.server.admission import Admission
 from octkeras.deploy.server.guards import Guard
@@ -74,6 +79,23 @@ def _api(predictor: Predictor, limits: Limits) -> APIRouter:
     classes = predictor.metadata.classes
     row: Any = schemas.row_type(classes)
     volume: Any = schemas.volume_type()
+    eye: Any = schemas.eye_type()
+    stamp = {
+        "Octkeras-Model": hashlib.sha256(predictor.metadata.to_json().encode()).hexdigest()[:12]
+    }
+
+    def summed(rows: list[Row], by: By) -> Iterable[Row]:
+        if by != "eye":
+            return by_volume(rows, classes) if by == "volume" else rows
+        if missing := {name for it in rows for name in predictor.columns() if name not in it}:
+            raise HTTPException(
+                422, f"A row has no {min(missing)}. Send rows as /predict gave them."
+            )
+        cased = ({"case": repr([it[name] for name in IDENTITY])} | it for it in rows)
+        try:
+            return list(by_eye(cased, predictor.metadata))
+        except (TypeError, KeyError) as error:
+            raise HTTPException(422, "These rows are not as /predict gave them.") from error
 
     @router.get("/model")
     async def model() -> schemas.About:
@@ -83,11 +105,15 @@ def _api(predictor: Predictor, limits: Limits) -> APIRouter:
             columns=predictor.columns(),
             max_upload_bytes=limits.upload_bytes,
             notice=NOTICE,
+            eye_columns=predictor.columns("eye"),
+            urgency=by_urgency(predictor.metadata),
+            healthy=healthy_class(predictor.metadata),
+            fingerprint=stamp["Octkeras-Model"],
         )
 
     @router.post(
         "/predict",
-        response_model=list[row],
+        response_model=list[row] | list[eye] | list[volume],
         responses={422: {"model": schemas.unreadable_type(row)}},
         openapi_extra={"requestBody": schemas.FILES_BODY},
     )
@@ -95,10 +121,19 @@ def _api(predictor: Predictor, limits: Limits) -> APIRouter:
         request: Request,
         heatmaps: Annotated[bool, Query(description="Add `heatmap`, a grid from 0 to 1.")] = False,
         pictures: Annotated[bool, Query(description="Add `picture` and `overlay` URLs.")] = False,
+        cases: Annotated[bool, Query(description="Add `case`, by which /eyes groups.")] = False,
+        by: By = "scan",
     ) -> Response:
-        """A row for each B-scan. Bad files get `error` rows; if all are bad, the status is 422."""
+        """A row for each B-scan or eye. Bad files get `error` rows; if all are, the status is 422."""
         uploads = await read_uploads(request, limits.files)
-        return await answerer.answer(request, uploads, Extras(heatmaps, pictures))
+        answer = await answerer.answer(request, uploads, Extras(heatmaps, pictures, cases, by))
+        answer.headers.update(stamp)
+        return answer
+
+    @router.post("/eyes", response_model=list[eye])
+    def eyes(rows: Annotated[list[row], Body()]) -> Response:
+        """Sum up rows from `/predict?cases=true` as one row an eye and visit."""
+        return Response(to_json(summed(rows, "eye")), media_type="application/json", headers=stamp)
 
     @router.post("/volumes", response_model=list[volume])
     def volumes(rows: Annotated[list[row], Body()]) -> Response:
@@ -109,7 +144,7 @@ def _api(predictor: Predictor, limits: Limits) -> APIRouter:
     def csv(rows: Annotated[list[row], Body()], by: By = "scan") -> Response:
         """Write rows from `/predict` as `octkeras predict` does, safe to open in a spreadsheet."""
         text = io.StringIO()
-        write_csv(text, by_volume(rows, classes) if by == "volume" else rows, predictor.columns(by))
+        write_csv(text, summed(rows, by), predictor.columns(by))
         return Response(text.getvalue(), media_type="text/csv")
 
     return router

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from starlette.responses import JSONResponse, Response
 
 from octkeras.data.scans import ScanError, Upload, open_source
 from octkeras.data.threads import thread_count
-from octkeras.deploy.predictor import Predictor, Verdict
+from octkeras.deploy.predictor import By, Predictor, Verdict
 from octkeras.deploy.rows import Row
 from octkeras.deploy.server.limits import MB, Limits
 from octkeras.deploy.server.pictures import pictures_of
@@ -24,10 +24,12 @@ WORKERS = thread_count() + 1  # the spare one lets single scans pass long volume
 
 @dataclass(frozen=True)
 class Extras:
-    """What a client wants added to each row."""
+    """What a client wants a row to be of, and added to a B-scan's."""
 
     heatmaps: bool = False
     pictures: bool = False
+    cases: bool = False
+    by: By = "scan"
 
 
 class Answerer:
@@ -57,10 +59,15 @@ class Answerer:
                 f"{self.limits.frames:,}. Send fewer at a time.",
             )
         body, errors, rows = bytearray(b"["), [], 0
-        for verdict in self.predictor.verdicts(uploads):
-            if gone.is_set():
-                raise ClientDisconnect
-            row = _with_extras(verdict, extras)
+
+        def verdicts() -> Iterator[Verdict]:
+            for verdict in self.predictor.verdicts(uploads):
+                if gone.is_set():
+                    raise ClientDisconnect
+                yield verdict
+
+        each = (_with_extras(verdict, extras) for verdict in verdicts())
+        for row in each if extras.by == "scan" else self.predictor.summed(verdicts(), extras.by):
             body += b"," * bool(rows) + to_json(row, inf_nan_mode="null")
             rows += 1
             if row["decision"] == "error":
@@ -89,6 +96,8 @@ def _with_extras(verdict: Verdict, extras: Extras) -> Row:
     row, heatmap = dict(verdict.row), None
     if verdict.outputs and row["decision"] != "reject":  # it would explain a label that is withheld
         heatmap = verdict.outputs["heatmap"]
+    if extras.cases:
+        row["case"] = verdict.found.case
     if extras.heatmaps:
         row["heatmap"] = None if heatmap is None else np.round(heatmap.astype(float), 4).tolist()
     if extras.pictures:
@@ -98,5 +107,9 @@ def _with_extras(verdict: Verdict, extras: Extras) -> Row:
 
 
 def _causes(errors: Sequence[Row], most: int = 5) -> str:
-    named = " ".join(f"{row['path']}: {row['reason']}" for row in errors[:most])
+    if not errors:
+        return "The files hold no B-scan."
+    named = " ".join(
+        f"{row.get('path') or row.get('first_path')}: {row['reason']}" for row in errors[:most]
+    )
     return named + f" {len(errors) - most:,} more files cannot be read." * (len(errors) > most)

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 log = logging.getLogger("octkeras")
 # These quote what they cannot parse, such as a malformed patient id.
-_PARSERS = ("pydicom", "PIL", "imagecodecs", "eyepy", "python_multipart", "py.warnings")
+_PARSERS = ("pydicom", "PIL", "imagecodecs", "nibabel", "python_multipart", "py.warnings")
 
 
 class DiscreetLog:

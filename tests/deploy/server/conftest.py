@@ -2,6 +2,7 @@ import io
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,11 +16,12 @@ from octkeras.deploy.server.limits import Limits
 from octkeras.deploy.server.listener import listen, url_of, uvicorn_server
 
 # A scan's grey level chooses its verdict, so that each test knows the answer beforehand.
-LEVELS = {"trust": 0, "refer": 100, "reject": 200}
+LEVELS = {"trust": 0, "refer": 40, "reject": 80, "disease": 120}
 VERDICTS = [
     ([0.02, 0.98], [False, True], Decision.TRUST, Reason.CONFIDENT),
     ([0.7, 0.3], [True, True], Decision.REFER, Reason.AMBIGUOUS_SET),
     ([0.9, 0.1], [True, False], Decision.REJECT, Reason.UNLIKE_TRAINING),
+    ([0.99, 0.01], [True, False], Decision.TRUST, Reason.CONFIDENT),
 ]
 CALIBRATION = Calibration(
     temperature=1.5,
@@ -40,7 +42,7 @@ METADATA = Metadata(("wet AMD", "NORMAL"), (8, 8), calibration=CALIBRATION)
 
 def judge_by_level(scans):
     levels = scans.mean(axis=(1, 2, 3), dtype=np.float32)
-    chosen = [VERDICTS[round(level / 100)] for level in levels]
+    chosen = [VERDICTS[round(level / 40)] for level in levels]
     probabilities, members, decision, reason = map(np.array, zip(*chosen, strict=True))
     return {
         "probabilities": probabilities,
@@ -94,8 +96,9 @@ def tiff():
 
 @pytest.fixture
 def make_app():
-    def make(graph=judge_by_level, token=None, **limits):
-        return create_app(Predictor(METADATA, graph), token=token, limits=Limits(**limits))
+    def make(graph=judge_by_level, token=None, architecture="custom", **limits):
+        metadata = replace(METADATA, architecture=architecture)
+        return create_app(Predictor(metadata, graph), token=token, limits=Limits(**limits))
 
     return make
 

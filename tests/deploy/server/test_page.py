@@ -2,9 +2,12 @@
 
 import csv
 import shutil
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+from octkeras.data.listing import list_dataset
 
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")
 MARKUP = '=<img src=x onerror="alert(1)">.tif'
@@ -42,79 +45,124 @@ def add(page, files):
     )
 
 
+def items(page):
+    return page.get_by_role("listbox").get_by_role("option")
+
+
+def drop(page, folder):
+    expect(page.get_by_role("button", name="Add scans")).to_be_visible()
+    devtools = page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(folder)], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        devtools.send("Input.dispatchDragEvent", {"type": kind, "x": 99, "y": 99, "data": data})
+
+
+def download(page, name):
+    with page.expect_download() as started:
+        page.get_by_role("button", name=name).press("Enter")
+    return started.value.path().read_text()
+
+
+def table(text):
+    return list(csv.DictReader(text.splitlines()))
+
+
 def test_scans_go_from_the_keyboard_to_a_worklist_and_a_csv(visit, tiff):
     page = visit()
     expect(page.get_by_text("not a medical device")).to_be_visible()
     add(page, {MARKUP: tiff("trust"), "bad": b"text", "x": tiff("reject"), "y": tiff("refer")})
-    expect(page.locator("#status")).to_have_text("4 files: 1 refer, 1 reject, 1 error, 1 trust.")
-    expect(page.get_by_role("option")).to_contain_text(["Refer", "Reject", "Error", "Trust"])
+    expect(items(page)).to_contain_text(["Refer", "Reject", "Error", "Trust"])
     viewer = page.locator("#viewer")
-
-    for text in ("Cannot rule out NORMAL.", "70.0%", "30.0%", "wet AMD or NORMAL"):
-        expect(viewer.get_by_text(text)).to_be_visible()
-    assert (
-        page.locator("#picture").evaluate("img => img.decode().then(() => img.naturalWidth)") == 48
-    )
+    for text in ("Could be wet AMD or normal.", "70.0%", "30.0%"):
+        expect(viewer.get_by_text(text, exact=True)).to_be_visible()
     page.get_by_role("slider", name="Heatmap").press("Home")
     expect(page.locator("#overlay")).to_have_css("opacity", "0")
 
-    page.keyboard.press("Shift+Tab")
-    page.keyboard.press("ArrowDown")
-    expect(viewer).to_contain_text("Unlike the training scans")
+    items(page).first.press("ArrowDown")
+    expect(page.locator("#label")).to_have_text("No diagnosis")
     expect(page.locator("#picture")).to_be_visible()
     expect(page.locator("#overlay")).to_be_hidden()
-    rejected = viewer.inner_text() + page.get_by_role("option", selected=True).inner_text()
-    assert not any(text in rejected for text in ("wet AMD", "NORMAL", "%"))
-
+    expect(page.locator("#diagnosis")).to_be_hidden()
     page.keyboard.press("ArrowDown")
     expect(viewer).to_contain_text("It is not a JPEG")
-    expect(page.locator("#picture")).to_be_hidden()
-
     page.keyboard.press("End")
     expect(page.locator("#name")).to_have_text(MARKUP)
-    expect(viewer).to_contain_text("does not mean that the eye is healthy")
 
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download CSV").press("Enter")
-    rows = csv.DictReader(download.value.path().read_text().splitlines())
-    assert [(row["path"], row["label"]) for row in rows] == [
-        ("y", "wet AMD"),
-        ("x", ""),
-        ("bad", ""),
-        (f"'{MARKUP}", "NORMAL"),
-    ]
+    rows = table(download(page, "Download CSV by scan"))
+    labels = {"y": "wet AMD", "x": "", "bad": "", f"'{MARKUP}": "NORMAL"}
+    assert {row["path"]: row["label"] for row in rows} == labels
 
 
-def test_a_volumes_slider_marks_the_frames_that_need_a_look(visit, tiff):
-    page = visit()
-    add(page, {"volume.tif": tiff("trust", "refer", "trust", "reject", "trust")})
-    slider = page.get_by_role("slider", name="Frame")
-    expect(slider).to_have_value("1")
-    expect(page.locator("#marks span")).to_have_class(
-        ["trust", "refer", "trust", "reject", "trust"]
-    )
-    expect(page.locator("#doubtful-frames")).to_contain_text("Frames 1, 3.")
-    for frame in ("3", "1"):
-        page.get_by_role("button", name="Next frame needing a look").press("Enter")
-        expect(slider).to_have_value(frame)
-    slider.press("ArrowRight")
-    expect(page.locator("#label")).to_have_text("NORMAL")
+def test_a_dropped_export_opens_on_its_finding_and_its_labels_are_data(visit, tiff, tmp_path):
+    for eye, sick in {"left": (), "right": (9, 10)}.items():
+        (folder := tmp_path / "visit" / eye).mkdir(parents=True)
+        (folder / "Thumbs.db").write_bytes(b"text")
+        for number in range(12):
+            (folder / f"{number}.tif").write_bytes(tiff("disease" if number in sick else "trust"))
+    drop(page := visit(), tmp_path / "visit")
+    expect(page.locator("#status")).to_have_text("2 eyes: 1 with a finding, 1 trusted as healthy.")
+    expect(items(page)).to_contain_text(["Findingwet AMD · 12 framesvisit/right", "TrustNORMAL"])
+    expect(page.get_by_role("slider", name="Frame")).to_have_value("9")
+    expect(page.locator("#strip i").nth(10)).to_have_attribute("title", "Frame 10: wet AMD")
+
+    items(page).first.focus()
+    for key in ("c", "ArrowLeft", "1", "Shift+C"):
+        page.keyboard.press(key)
+    (tmp_path / "frames.csv").write_text(download(page, "Download frame labels"))
+    frames = list_dataset(tmp_path / "frames.csv")
+    assert [Path(path).name for path in frames["path"]] == ["8.tif", "9.tif"]
+    assert frames["chosen"].all()
+    (tmp_path / "eyes.csv").write_text(download(page, "Download eye labels"))
+    assert list_dataset(tmp_path / "eyes.csv")["of_eye"].tolist() == [True] * 12
+
+    page.get_by_label("Find by name").fill("left/11")
+    expect(items(page)).to_have_count(1)
+    expect(page.locator("#frame-name")).to_have_text("Frame 11 · 11.tif")
+    page.get_by_label("Find by name").fill("")
+    page.get_by_label("List", exact=True).select_option("scans")
+    page.get_by_label("Class").select_option("wet AMD")
+    expect(items(page)).to_have_count(2)
+    for width in (390, 768):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == width
 
 
-def test_a_dropped_folder_is_walked_and_repeated_names_are_told_apart(visit, tiff, tmp_path):
-    (folder := tmp_path / "visit" / "left").mkdir(parents=True)
-    (folder / "a.tif").write_bytes(tiff("trust"))
-    (folder / ".DS_Store").write_bytes(b"text")
-    page = visit()
-    expect(page.get_by_text("Drop scans")).to_be_visible()
-    devtools = page.context.new_cdp_session(page)
-    data = {"items": [], "files": [str(folder.parent)], "dragOperationsMask": 1}
-    for names in (["visit/left/a.tif"], ["visit/left/a.tif", "visit/left/a.tif (2)"]):
-        for kind in ("dragEnter", "dragOver", "drop"):
-            devtools.send("Input.dispatchDragEvent", {"type": kind, "x": 99, "y": 99, "data": data})
-        expect(page.locator("#worklist bdi")).to_have_text(names)
+def test_clear_and_reload_ask_first(visit, tiff):
+    page, asked = visit(), []
+    page.on("dialog", lambda dialog: (asked.append(dialog.type), dialog.dismiss()))
+    add(page, {"a": tiff("trust")})
+    expect(items(page)).to_have_count(1)
     page.get_by_role("button", name="Clear").click()
-    expect(page.locator("#worklist bdi")).to_have_count(0)
+    with page.expect_event("dialog"):
+        page.evaluate("setTimeout(() => location.reload())")
+    expect(items(page)).to_have_count(1)
+    assert asked == ["confirm", "beforeunload"]
+
+
+def test_a_server_that_stops_and_comes_back_with_another_model_is_told(visit, start, tiff):
+    page, token = visit(), "a-token-of-enough-length"
+    add(page, {"first": tiff("trust")})
+    expect(items(page)).to_have_count(1)
+    page.route("**/*", lambda route: route.abort())
+    add(page, {"second": tiff("trust")})
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+
+    old, new = page.url.rstrip("/"), start(token=token, architecture="other").rstrip("/")
+    page.unroute("**/*")
+    page.route(
+        "**/*",
+        lambda route: route.continue_(
+            url=route.request.url.replace(old, new), headers=route.request.headers | {"origin": new}
+        ),
+    )
+    page.get_by_role("button", name="Try again").click()
+    expect(page.get_by_role("alert")).to_contain_text("another token")
+    page.get_by_label("Token").fill(token)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("another model")
+    page.get_by_role("button", name="Go on with this model").click()
+    expect(items(page)).to_contain_text(["earlier modelfirst", "NORMALsecond"])
+    assert len({row["model"] for row in table(download(page, "Download CSV by eye"))}) == 2
 
 
 def test_the_page_asks_for_the_token_and_lists_a_file_over_the_limit(visit, tiff):
@@ -126,5 +174,5 @@ def test_the_page_asks_for_the_token_and_lists_a_file_over_the_limit(visit, tiff
     field.fill("a-token-of-enough-length")
     field.press("Enter")
     add(page, {"small": tiff("trust"), "large": tiff("trust", size=(200, 200))})
-    expect(page.locator("#status")).to_have_text("2 files: 1 error, 1 trust.")
+    expect(page.locator("#status")).to_have_text("2 eyes: 1 unreadable, 1 trusted as healthy.")
     expect(page.locator("#reason")).to_contain_text("over the server's limit")

@@ -17,31 +17,35 @@ export async function model() {
   return (await call("model")).json();
 }
 
-export async function predict(file, signal) {
+// The rows of some files, which are {name, file}. A browser would mangle the quotes in a name.
+export async function predict(files, fingerprint, signal) {
   const body = new FormData();
-  body.append("file", file, "scan"); // the page knows the name, and a browser would escape it
-  return (await call("predict?pictures=true", { method: "POST", body, signal })).json();
+  const sent = (name) => name.replace(/[~"\\\r\n]/g, (letter) => `~${letter.charCodeAt(0).toString(16).padStart(2, "0")}`);
+  for (const { name, file } of files) body.append("file", file, sent(name));
+  const options = { method: "POST", body, signal, fingerprint };
+  const rows = await call("predict?pictures=true&cases=true", options).then(
+    (response) => response.json(),
+    (error) => error.rows ?? Promise.reject(error),
+  );
+  const own = (name) => name?.replace(/~(7e|22|5c|0d|0a)/g, (_, code) => String.fromCharCode(parseInt(code, 16)));
+  return rows.map((row) => ({ ...row, path: own(row.path), series: own(row.series) ?? null }));
 }
 
-export async function volume(rows, signal) {
-  return (await (await postRows("volumes", rows, signal)).json())[0];
+export async function eyes(rows, fingerprint, signal) {
+  const body = JSON.stringify(rows.map(({ picture, overlay, mine, ...row }) => row));
+  const headers = { "Content-Type": "application/json" };
+  return (await call("eyes", { method: "POST", body, signal, headers, fingerprint })).json();
 }
 
-export async function csv(rows, by) {
-  return (await postRows(`csv?by=${by}`, rows)).blob();
-}
-
-function postRows(path, rows, signal) {
-  const body = JSON.stringify(rows.map(({ picture, overlay, ...row }) => row));
-  return call(path, { method: "POST", body, signal, headers: { "Content-Type": "application/json" } });
-}
-
-async function call(path, options = {}) {
+// A refusal of status 0 means that no server, or not that model, answered.
+async function call(path, { fingerprint, ...options } = {}) {
   const headers = { ...options.headers, ...(token && { Authorization: `Bearer ${token}` }) };
   for (;;) {
     const response = await fetch(path, { ...options, headers }).catch(() => {
-      throw new Refusal("The server did not answer. Check that it is running.");
+      throw new Refusal("The server did not answer.");
     });
+    const answered = response.headers.get("Octkeras-Model");
+    if (answered && answered !== fingerprint) throw new Refusal("Another model answered.");
     if (response.ok) return response;
     const seconds = Number(response.headers.get("Retry-After"));
     if (response.status !== 503 || !seconds) {

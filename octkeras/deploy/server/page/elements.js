@@ -1,23 +1,11 @@
 // Pieces that the worklist and the viewer share. Text only ever becomes a text node.
 
-// In the worklist's order.
-export const DECISIONS = {
-  refer: {
-    sign: "?",
-    word: "Refer",
-    meaning: "The label is not reliable enough. A person should read this scan.",
-  },
-  reject: {
-    sign: "✕",
-    word: "Reject",
-    meaning: "The model cannot judge this image. Check that it is a retinal B-scan, and have a person read it.",
-  },
-  error: { sign: "!", word: "Error", meaning: "No verdict was made." },
-  trust: {
-    sign: "✓",
-    word: "Trust",
-    meaning: "The label can be relied on. This does not mean that the eye is healthy.",
-  },
+const BADGES = {
+  finding: "● Finding",
+  refer: "? Refer",
+  reject: "✕ Reject",
+  error: "! Error",
+  trust: "✓ Trust",
 };
 
 export const $ = (id) => document.getElementById(id);
@@ -28,20 +16,16 @@ export function element(tag, className, ...children) {
   return made;
 }
 
-export function badge(decision) {
-  const sign = element("span", "", `${DECISIONS[decision].sign} `);
-  sign.setAttribute("aria-hidden", "true");
-  return element("span", `badge ${decision}`, sign, DECISIONS[decision].word);
+// A trusted disease is a finding, which must not look like a trusted healthy eye.
+export function kindOf({ decision, label }, model) {
+  return decision === "trust" && label !== model.healthy ? "finding" : decision;
 }
 
-export function sentence(text) {
-  return text[0].toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
+export function badge(verdict, model) {
+  const kind = kindOf(verdict, model);
+  return element("span", `badge ${kind}`, BADGES[kind]);
 }
 
-// A model is never certain, so rounding must not say that it is.
-export function percent(probability) {
-  if (probability > 0.999) return "> 99.9%";
-  return probability < 0.001 ? "< 0.1%" : `${(100 * probability).toFixed(1)}%`;
+export function firstRow({ verdict, rows }) {
+  return rows.find((row) => row.path === verdict.first_path && row.frame === verdict.first_frame) ?? rows[0];
 }
-
-export const listed = (names, separator = ", ") => names.split("|").join(separator);

@@ -1,92 +1,110 @@
-// One study: its scan under the heatmap, its verdict, and for a volume the frame slider.
+// One eye: its verdict, a strip of its frames, one frame under its heatmap, and the reader's labels.
 
-import { $, DECISIONS, badge, element, listed, percent, sentence } from "./elements.js";
+import { nameOf } from "./connection.js";
+import { $, badge, element, firstRow } from "./elements.js";
+import { eyeName, eyeReason, frameReason, percent, sentence } from "./wording.js";
 
-const needsLook = (row) => row.decision !== "trust";
+// Okabe and Ito's colours, which people with colour blindness can tell apart.
+const COLOURS = ["#d55e00", "#cc79a7", "#0072b2", "#56b4e9", "#009e73", "#e69f00", "#000000", "#f0e442"];
 
 export class Viewer {
-  #rows = [];
+  #eye = null;
+  #row = null;
 
-  constructor(metadata) {
-    this.classes = metadata.classes;
-    const coverage = Number((100 * metadata.calibration.coverage).toFixed(2));
-    $("coverage").textContent =
-      `Such sets hold the true class ${coverage}% of the time, ` +
-      "on average over patients like those that the model was calibrated on.";
+  constructor(onLabel) {
+    this.onLabel = onLabel;
     $("frame").addEventListener("input", () => this.#showFrame($("frame").valueAsNumber));
-    $("next-doubtful").addEventListener("click", () => this.#showDoubtful($("frame").valueAsNumber));
+    $("frame-label").addEventListener("change", () => this.#label(this.#row, $("frame-label").value));
+    $("own-eye-label").addEventListener("change", () => this.#label(this.#eye, $("own-eye-label").value));
+    document.addEventListener("keydown", (event) => this.#key(event));
     $("fade").addEventListener("input", fade);
     fade();
   }
 
-  show({ name, rows, volume }) {
-    this.#rows = rows;
-    $("name").textContent = name;
+  // Without a row, the frame stays as it is.
+  show(eye, row, current) {
+    const { verdict, rows, model } = (this.#eye = eye);
+    $("name").textContent = eyeName(eye);
+    $("earlier").hidden = model.fingerprint === current.fingerprint;
+    $("earlier").textContent = `From an earlier model, ${nameOf(model)}.`;
+    $("eye").hidden = rows.length < 2;
+    $("eye-badge").replaceChildren(badge(verdict, model));
+    $("eye-label").textContent = `This eye: ${verdict.label ?? "no diagnosis"}`;
+    $("eye-reason").textContent = eyeReason(eye, firstRow(eye));
     $("frame").max = rows.length - 1;
-    $("volume").hidden = !volume;
-    if (volume) this.#showVolume(volume);
-    this.#showDoubtful(-1);
+    $("strip").replaceChildren(...rows.map((row, index) => this.#mark(row, index)));
+    const present = model.urgency.filter((name) => rows.some((row) => row.label === name));
+    const key = present.map((name) => element("span", "key", swatch(name, model), name));
+    $("legend").replaceChildren(...key, "Short marks are unsure frames; striped ones have no label.");
+    const { classes } = model.metadata;
+    for (const id of ["frame-label", "own-eye-label"]) {
+      $(id).replaceChildren(new Option("none", ""), ...classes.map((name) => new Option(name, name)));
+    }
+    const digits = classes.slice(0, 9).map((name, index) => `${index + 1} ${name}`);
+    $("keys").textContent = `Keys: C confirms, ${digits.join(", ")}, 0 none. With Shift, for the eye. Arrows move.`;
+    this.#showFrame(Math.max(rows.indexOf(row ?? this.#row), 0));
   }
 
   clear() {
-    this.#rows = [];
+    this.#eye = this.#row = null;
     for (const id of ["picture", "overlay"]) setPicture($(id), null);
-    for (const id of ["name", "marks"]) $(id).replaceChildren();
+    for (const id of ["name", "strip"]) $(id).replaceChildren();
   }
 
-  #showVolume(volume) {
-    $("volume-badge").replaceChildren(badge(volume.decision));
-    $("volume-reason").textContent = sentence(volume.reason);
-    $("volume-findings").textContent = volume.findings && volume.decision !== "reject" ? findings(volume) : "";
-    $("doubtful-frames").textContent = volume.doubtful_frames
-      ? `Frames ${volume.doubtful_frames.replaceAll(" ", ", ")}. Solid marks are referred, striped ones rejected.`
-      : "";
-    $("next-doubtful").disabled = !this.#rows.some(needsLook);
-    $("marks").style.setProperty("--frames", this.#rows.length);
-    $("marks").replaceChildren(...this.#rows.map((row, index) => this.#mark(row, index)));
+  #key(event) {
+    if (!this.#eye || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.target.matches("select, input:not([type=range])")) return;
+    const [target, verdict] = event.shiftKey ? [this.#eye, this.#eye.verdict] : [this.#row, this.#row];
+    const digit = /^(?:Digit|Numpad)(\d)$/.exec(event.code)?.[1];
+    const label = digit ? ["", ...this.#eye.model.metadata.classes][digit] : event.key.toLowerCase() === "c" ? verdict.label : null;
+    const step = event.target.matches("input") ? 0 : { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (typeof label === "string") this.#label(target, label);
+    else if (step) this.#showFrame(this.#eye.rows.indexOf(this.#row) + step);
+  }
+
+  #label(target, label) {
+    target.mine = label || undefined;
+    this.onLabel();
   }
 
   #mark(row, index) {
-    const mark = element("span", row.decision);
-    mark.style.left = `${(100 * index) / (this.#rows.length - 1)}%`;
-    mark.title = `Frame ${row.frame}: ${row.decision}`;
+    const mark = swatch(row.label, this.#eye.model);
+    mark.className = row.decision + (row.mine ? " labelled" : "");
+    mark.title = `Frame ${row.slice}: ${row.label ?? row.decision}`;
     mark.addEventListener("click", () => this.#showFrame(index));
     return mark;
   }
 
-  // The next such frame, going round; the first frame if none needs a look.
-  #showDoubtful(after) {
-    const next = this.#rows.findIndex((row, index) => index > after && needsLook(row));
-    this.#showFrame(next >= 0 ? next : Math.max(this.#rows.findIndex(needsLook), 0));
-  }
-
   #showFrame(index) {
-    const row = this.#rows[index];
-    const { word, meaning } = DECISIONS[row.decision];
+    const { rows, model, mine } = this.#eye;
+    if (!rows[index]) return;
+    const row = (this.#row = rows[index]);
     $("frame").value = index;
-    $("frame").setAttribute("aria-valuetext", `Frame ${row.frame}: ${word} ${row.label ?? ""}`);
-    $("frame-name").textContent = `Frame ${row.frame} (0–${this.#rows.at(-1).frame})`;
+    $("frame").setAttribute("aria-valuetext", `Frame ${row.slice}: ${row.decision} ${row.label ?? ""}`);
+    $("frame-name").textContent = rows.length > 1 ? `Frame ${row.slice} · ${row.path.split("/").at(-1)}` : "";
 
     $("figure").hidden = !row.picture;
     $("fading").hidden = !row.overlay;
     for (const id of ["picture", "overlay"]) setPicture($(id), row[id]);
 
-    $("badge").replaceChildren(badge(row.decision));
-    $("label").textContent = row.label ?? "No diagnosis";
-    $("reason").textContent = sentence(row.reason);
-    $("meaning").textContent = meaning;
-
     const labelled = row.label !== null;
-    const set = labelled ? listed(row.prediction_set, " or ") || "Empty" : "";
+    $("badge").replaceChildren(badge(row, model));
+    $("label").textContent = row.label ?? "No diagnosis";
+    $("reason").textContent = frameReason(row, model);
+    const unfamiliar = labelled && row.familiar === false && "The model was not calibrated on scans like this.";
+    $("remarks").textContent = [row.note && sentence(row.note), unfamiliar].filter(Boolean).join(" ");
     $("diagnosis").hidden = !labelled;
-    $("set").textContent = set;
-    $("probabilities").replaceChildren(...(labelled ? this.classes : []).map((name) => bar(name, row)));
+    $("probabilities").replaceChildren(...(labelled ? model.metadata.classes : []).map((name) => bar(name, row)));
+    $("frame-label").value = row.mine ?? "";
+    $("own-eye-label").value = mine ?? "";
   }
 }
 
-function findings(volume) {
-  const found = `Frames by label. ${listed(volume.finding_frames.replace(/(\d) (?=\d)/g, "$1, "), "; ")}.`;
-  return volume.not_excluded ? `${found} Not ruled out: ${listed(volume.not_excluded)}.` : found;
+function swatch(label, { urgency, healthy }) {
+  const made = element("i", "");
+  const colour = label === healthy ? "#b9c2ca" : COLOURS[urgency.indexOf(label) % COLOURS.length];
+  if (label !== null) made.style.background = colour;
+  return made;
 }
 
 function bar(name, row) {

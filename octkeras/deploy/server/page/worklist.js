@@ -1,91 +1,106 @@
-// The files, doubtful ones first. A study is a file's {name, rows, volume, decision}.
+// The eyes or the scans, the most urgent first. An item is {eye, row, whole, name}.
 
-import { $, DECISIONS, badge, element, listed, percent } from "./elements.js";
+import { $, badge, element, firstRow } from "./elements.js";
+import { eyeName } from "./wording.js";
 
-const ORDER = Object.keys(DECISIONS);
 const STEPS = { ArrowDown: 1, ArrowUp: -1, Home: -Infinity, End: Infinity };
+const MOST_SHOWN = 2000;
 
 export class Worklist {
-  studies = [];
-  #options = new Map();
+  #eyes = [];
+  #items = [];
   #selected = null;
-  #chosen = false; // until a person picks a study, the selection follows the top of the list
+  #chosen = false; // until a person picks an item, the selection follows the top of the list
 
   constructor(onSelect) {
     this.onSelect = onSelect;
-    $("worklist").addEventListener("keydown", (event) => this.#step(event));
+    $("worklist").addEventListener("keydown", (event) => Object.hasOwn(STEPS, event.key) && this.step(event));
+    for (const type of ["focusin", "pointerdown"]) $("work").addEventListener(type, () => (this.#chosen = true));
+    for (const id of ["search", "only", "unit"]) {
+      $(id).addEventListener("input", () => {
+        this.#selected = null;
+        this.show(this.#eyes, this.model);
+      });
+    }
   }
 
-  add(study) {
-    const option = optionFor(study);
-    option.addEventListener("click", () => this.#choose(study));
-    const next = this.studies.find((other) => compare(study, other) < 0);
-    this.studies.splice(next ? this.studies.indexOf(next) : this.studies.length, 0, study);
-    $("worklist").insertBefore(option, this.#options.get(next) ?? null);
-    this.#options.set(study, option);
-    if (!this.#chosen) this.#select(this.studies[0]);
+  show(eyes, model) {
+    [this.#eyes, this.model] = [eyes, model];
+    if (!eyes.length) this.#chosen = false;
+    const focused = $("worklist").contains(document.activeElement);
+    const matching = itemsOf(eyes).sort((one, other) => rank(one) - rank(other));
+    this.#items = matching.slice(0, MOST_SHOWN);
+    $("worklist").replaceChildren(...this.#items.map((item) => this.#option(item)));
+    $("no-match").textContent = matching.length ? `The first ${MOST_SHOWN} are listed. Search for others.` : "Nothing matches.";
+    $("no-match").hidden = matching.length > 0 && matching.length <= MOST_SHOWN;
+    const kept = this.#chosen && this.#items.find((item) => isSame(item, this.#selected));
+    if (this.#items.length) this.#select(kept || this.#items[0], focused);
   }
 
-  keepSelection() {
-    this.#chosen = true;
-  }
-
-  clear() {
-    this.studies = [];
-    this.#options.clear();
-    this.#selected = null;
-    this.#chosen = false;
-    $("worklist").replaceChildren();
-  }
-
-  #step(event) {
-    if (!Object.hasOwn(STEPS, event.key)) return;
+  step(event) {
     event.preventDefault();
-    const index = this.studies.indexOf(this.#selected) + STEPS[event.key];
-    this.#choose(this.studies[Math.min(Math.max(index, 0), this.studies.length - 1)]);
+    const index = this.#items.indexOf(this.#selected) + STEPS[event.key];
+    const item = this.#items[Math.min(Math.max(index, 0), this.#items.length - 1)];
+    if (item) this.#select(item, true);
   }
 
-  #choose(study) {
-    this.keepSelection();
-    this.#select(study);
-    this.#options.get(study).focus();
+  #select(item, focus) {
+    const [before, changed] = [this.#selected, !isSame(item, this.#selected)];
+    this.#selected = item;
+    for (const { option } of before ? [before, item] : [item]) {
+      option.setAttribute("aria-selected", option === item.option);
+      option.tabIndex = option === item.option ? 0 : -1;
+    }
+    if (focus) item.option.focus();
+    this.onSelect(item.eye, changed ? item.row : null);
   }
 
-  #select(study) {
-    if (study === this.#selected) return;
-    if (this.#selected) mark(this.#options.get(this.#selected), false);
-    mark(this.#options.get(study), true);
-    this.#selected = study;
-    this.onSelect(study);
+  #option(item) {
+    const { eye, row, whole, name } = item;
+    const verdict = whole ? eye.verdict : row;
+    const others = whole ? findings(verdict).filter((found) => found !== verdict.label) : [];
+    const mine = whole ? (eye.mine ?? (eye.rows.length === 1 && row.mine)) : row.mine;
+    const gist = [
+      verdict.label ?? "No diagnosis",
+      others.length && `possibly ${others.join(", ")}`,
+      whole && eye.rows.length > 1 && `${eye.rows.length} frames`,
+      mine && `yours: ${mine}`,
+      eye.model.fingerprint !== this.model.fingerprint && "earlier model",
+    ];
+    const parts = [element("strong", "", gist.filter(Boolean).join(" · ")), element("bdi", "", name)];
+    item.option = element("div", "", badge(verdict, eye.model), ...parts);
+    item.option.setAttribute("role", "option");
+    item.option.setAttribute("aria-selected", false);
+    item.option.tabIndex = -1;
+    item.option.addEventListener("click", () => this.#select(item, true));
+    return item.option;
   }
 }
 
-function compare(one, other) {
-  const byDecision = ORDER.indexOf(one.decision) - ORDER.indexOf(other.decision);
-  return byDecision || leastConfidence(one) - leastConfidence(other);
+const isSame = (one, other) => one.eye === other?.eye && (one.whole || one.row === other.row);
+const findings = (verdict) => (verdict.findings ? verdict.findings.split("|").map((part) => part.replace(/: [^:]*$/, "")) : []);
+
+function itemsOf(eyes) {
+  const [text, only] = [$("search").value.trim().toLowerCase(), $("only").value];
+  const has = (name) => name.toLowerCase().includes(text);
+  return eyes.flatMap((eye) => {
+    const named = has(eyeName(eye));
+    const rows = eye.rows.filter((row) => (named || has(row.path)) && (!only || row.label === only));
+    if ($("unit").value === "scans") {
+      return rows.map((row) => ({ eye, row, whole: false, name: row.path + (row.frame ? `, frame ${row.frame}` : "") }));
+    }
+    const isOfClass = !only || [eye.verdict.label, ...findings(eye.verdict)].includes(only);
+    const row = rows.includes(firstRow(eye)) ? firstRow(eye) : rows[0];
+    return row && isOfClass ? [{ eye, row, whole: true, name: eyeName(eye) }] : [];
+  });
 }
 
-function leastConfidence({ rows }) {
-  return Math.min(...rows.map((row) => (row.label === null ? 0 : row.confidence)));
-}
-
-function optionFor(study) {
-  const name = element("bdi", "", study.name);
-  const option = element("div", "", badge(study.decision), name, element("small", "", gist(study)));
-  option.setAttribute("role", "option");
-  option.title = study.name;
-  mark(option, false);
-  return option;
-}
-
-function mark(option, selected) {
-  option.setAttribute("aria-selected", selected);
-  option.tabIndex = selected ? 0 : -1;
-}
-
-function gist({ rows: [row], volume, decision }) {
-  if (decision === "error") return "No verdict";
-  if (decision === "reject") return "No diagnosis";
-  if (volume) return `${volume.frames} frames · ${listed(volume.findings)}`;
-  return `${row.label} · ${percent(row.confidence)}`;
+// Diseases by their urgency, seen or suspected; then what else a person must read; then the healthy.
+function rank({ eye, row, whole }) {
+  const [verdict, { urgency, healthy }] = [whole ? eye.verdict : row, eye.model];
+  const diseases = [verdict.label, ...findings(verdict)].filter((name) => name !== null && name !== healthy);
+  const doubt = ["trust", "error", "reject", "refer"].indexOf(verdict.decision);
+  if (!diseases.length) return 1000 - doubt;
+  const worst = Math.min(...diseases.map((name) => urgency.indexOf(name)));
+  return worst + (urgency[worst] === verdict.label ? 0 : 0.5) + doubt / 10;
 }
