@@ -28,6 +28,7 @@ _COLUMNS = (
     "visit",
     "series",
     "selection",
+    "level",
 )
 
 

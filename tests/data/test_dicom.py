@@ -28,14 +28,16 @@ def test_frames_patient_eye_and_study_come_from_the_tags(tmp_path, volume, write
     tags = {"PatientID": "007", "ImageLaterality": "L", "StudyInstanceUID": "1.2.9"}
     scans = list(read_scans(write_dicom(tmp_path / "IM0001", volume, **tags)))
     assert np.array_equal([scan.pixels for scan in scans], volume)
-    assert {(s.patient, s.eye, s.study, s.frames) for s in scans} == {("007", "L", "1.2.9", 3)}
+    assert {(s.tags.patient, s.tags.eye, s.tags.study, s.frames) for s in scans} == {
+        ("007", "L", "1.2.9", 3)
+    }
 
 
 def test_eye_is_found_in_the_shared_functional_group(tmp_path, volume, write_dicom):
     anatomy, group = pydicom.Dataset(), pydicom.Dataset()
     anatomy.FrameLaterality, group.FrameAnatomySequence = "R", [anatomy]
     path = write_dicom(tmp_path / "a", volume, SharedFunctionalGroupsSequence=[group])
-    assert next(read_scans(path)).eye == "R"
+    assert next(read_scans(path)).tags.eye == "R"
 
 
 @pytest.mark.parametrize(("bits", "factor"), [(10, 4), (12, 16), (12, 4095 / 255), (16, 257)])
@@ -247,3 +249,40 @@ def test_refusals(tmp_path, volume, write_dicom, refusal, options, cause):
 
 def test_file_without_an_image_says_what_it_is(refusal):
     assert "(RT Plan Storage) holds no image" in refusal(SAMPLES / "rtplan.dcm")
+
+
+@pytest.mark.parametrize("announced", [None, 2])
+def test_undercounted_frames_are_an_error(announced, tmp_path, volume, write_dicom):
+    dataset = pydicom.dcmread(path := write_dicom(tmp_path / "a", volume))
+    dataset.NumberOfFrames = announced
+    dataset.save_as(path)
+    with pytest.raises(ScanError, match="holds 3 frames"):
+        next(read_scans(path))
+
+
+def with_stream(path, codestreams, syntax=uid.JPEGBaseline8Bit):
+    dataset = pydicom.dcmread(path)
+    dataset.file_meta.TransferSyntaxUID = syntax
+    dataset.PixelData = pydicom.encaps.encapsulate(codestreams, has_bot=False)
+    dataset["PixelData"].VR = "OB"
+    dataset.save_as(path)
+    return path
+
+
+def test_jpeg_as_devices_bend_it(tmp_path, volume, write_dicom):
+    path, jpeg = write_dicom(tmp_path / "a", volume[:1]), by_pillow("JPEG")(volume[0])
+    expected = np.asarray(Image.open(io.BytesIO(jpeg)))
+    for bent in (jpeg + bytes(64), jpeg.replace(b"\1\0\0\x3f\0", b"\1\0\0\0\0")):
+        assert bent != jpeg
+        assert np.array_equal(next(read_scans(with_stream(path, [bent]))).pixels, expected)
+    with pytest.raises(ScanError, match="holds 2 frames"):
+        next(read_scans(with_stream(path, [jpeg, jpeg])))
+    backwards = by_pillow("JPEG2000", no_jp2=True)(volume[0])[::-1]
+    with pytest.raises(ScanError, match="Zeiss's own"):
+        next(read_scans(with_stream(path, [backwards], uid.JPEG2000Lossless)))
+
+
+@pytest.fixture(autouse=True)
+def samples_pass_for_b_scans(monkeypatch):
+    """pydicom's samples are CT, MR and ultrasound."""
+    monkeypatch.setattr("octkeras.data.formats.dicom._MAY_HOLD_B_SCANS", ("1.2.840.",))

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from octkeras.data.exports import find_sources
 from octkeras.data.prepare import prepare
-from octkeras.data.scans import find_sources
 
 
 def test_arrays_in_every_shape_and_type_give_the_same_scan(volume, bscan, read):
@@ -42,7 +42,9 @@ def test_walk_skips_junk_and_keeps_whatever_may_be_a_scan(tmp_path, bscan):
         (tmp_path / name).write_text("BMI of each patient, and other notes")
     Image.fromarray(bscan).save(tmp_path / "a/scan.txt", "PNG")
     (tmp_path / "a/loop").symlink_to(tmp_path)
-    assert [Path(path) for path in find_sources([tmp_path])] == [tmp_path / name for name in kept]
+    assert [Path(it.source) for it in find_sources([tmp_path])] == [
+        tmp_path / name for name in kept
+    ]
 
 
 def test_what_cannot_be_read_is_passed_on_and_named(tmp_path, refusal):
@@ -62,7 +64,7 @@ def test_what_cannot_be_read_is_passed_on_and_named(tmp_path, refusal):
     }
     sources = find_sources(tmp_path / name for name in causes)
     for source, (name, cause) in zip(sources, causes.items(), strict=True):
-        assert refusal(source).startswith(f"{tmp_path / name}: {cause}")
+        assert refusal(source.source).startswith(f"{tmp_path / name}: {cause}")
 
 
 @pytest.mark.parametrize("name", ["scan.jpg", "scan.png"])
@@ -90,7 +92,7 @@ def test_reading_an_image_imports_nothing_heavy(tmp_path, bscan, name, spared):
 import sys
 from octkeras.data import prepare, scans, volumes, writing
 list(scans.read_scans(sys.argv[1]))
-heavy = {"pandas", "scipy", "sklearn", "pydicom", "eyepy", "imagecodecs", "tensorflow", "keras"}
+heavy = {"pandas", "scipy", "sklearn", "pydicom", "nibabel", "imagecodecs", "tensorflow", "keras"}
 heavy |= {"hashlib", sys.argv[2]}
 assert not heavy & set(sys.modules), heavy & set(sys.modules)
 import octkeras.commands.audit

@@ -124,7 +124,7 @@ def _api(predictor: Predictor, limits: Limits) -> APIRouter:
         cases: Annotated[bool, Query(description="Add `case`, by which /eyes groups.")] = False,
         by: By = "scan",
     ) -> Response:
-        """A row for each B-scan or eye. Bad files get `error` rows; if all are, the status is 422."""
+        """A row a B-scan or eye. Bad files get `error` rows; with no other, the status is 422."""
         uploads = await read_uploads(request, limits.files)
         answer = await answerer.answer(request, uploads, Extras(heatmaps, pictures, cases, by))
         answer.headers.update(stamp)

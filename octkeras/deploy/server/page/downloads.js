@@ -44,5 +44,5 @@ export function save({ name, columns, rows }) {
 // A spreadsheet would run text that starts like a formula.
 function cell(value) {
   if (typeof value !== "string") return { true: "True", false: "False" }[value] ?? value ?? "";
-  return `"${value.replace(/^(?='*\s*[=+\-@]|'*[\t\r\n])/, "'").replaceAll('"', '""')}"`;
+  return `"${value.replace(/^(?='*\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|'*[\t\r\n])/, "'").replaceAll('"', '""')}"`;
 }
