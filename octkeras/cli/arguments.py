@@ -56,6 +56,7 @@ def parser() -> argparse.ArgumentParser:
     add("--always-refer", nargs="*", action="extend", metavar="CLASS", help="never trust these")
     add("--precision", choices=_PRECISIONS, help="default: the model's own")
     add("--refit-rejection", action="store_true", help="make these scans the familiar ones")
+    add("--by", choices=("scan", "eye"), help="what the labels are of; default: as the data show")
     add("--spare-classes", nargs="+", metavar="CLASS", help="learn to refer these other diseases")
     add("--split-by", choices=("patient", "image"), help="image, if patient ids are lost")
     add("--overwrite", action="store_true", help="replace a run at RUN")
@@ -63,6 +64,7 @@ def parser() -> argparse.ArgumentParser:
     add = command("evaluate", "write a report on labelled scans", "model", "data").add_argument
     add("--out", metavar="DIR", required=True)
     add("--ood", metavar="FOLDER", help="images that ought to be rejected")
+    add("--by", choices=("scan", "eye"), help="what the labels are of; default: as the data show")
     add("--score-cam", action="store_true", help="add Score-CAM, which is slow")
     add("--faithfulness", type=int, metavar="N", help="scans a class to explain; default: 10")
 

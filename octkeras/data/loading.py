@@ -5,13 +5,14 @@ import math
 import os
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from octkeras.contract import Enhancement, OctkerasError
+from octkeras.contract import Enhancement, Metadata, OctkerasError
 from octkeras.data.copies import copy_groups, fingerprint, pixel_hash, sketch
 from octkeras.data.decoding import ONE_LABEL, VolumeLabelError, map_scans
 from octkeras.data.entries import patient_of_source
@@ -93,6 +94,15 @@ def load_scans(
     if passed_over:
         log.info("Passed over %d files that hold no B-scan.", len(passed_over))
     return LoadedScans(with_sketches(table, identities), pixels[: len(identities)], tuple(errors))
+
+
+def load_unless_of_eyes(table: pd.DataFrame, model: Metadata, by: str | None) -> LoadedScans | None:
+    """`load_scans` for a model, or None if `by` or the data say that the labels are of eyes."""
+    if by not in (None, "scan", "eye"):
+        raise OctkerasError(f"by must be 'scan' or 'eye', not {by!r}.")
+    with suppress(*[VolumeLabelError] * (by is None)):
+        return None if by == "eye" else load_scans(table, model.size, model.enhancement)
+    return None
 
 
 def with_sketches(table: pd.DataFrame, identities: dict[int, Identity]) -> pd.DataFrame:

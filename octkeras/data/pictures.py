@@ -9,7 +9,7 @@ from octkeras.data.formats.depth import coloured
 
 FALSE_COLOUR = 0.08  # of the pixels
 LINES = 0.15  # of the columns
-_SEAM_ROWS = 32
+MIN_SIDE = 96
 
 
 class BScan(NamedTuple):
@@ -44,40 +44,42 @@ def b_scan_of(picture: np.ndarray) -> BScan:
 
 
 def _is_black_on_white(grey: np.ndarray) -> bool:
-    """Most of a scan is background. Pure white may be a margin, so the greys must agree."""
+    """Most of a scan is background, from which the retina stands out. White may be a margin."""
     counts = np.bincount(grey[::8, ::8].ravel(), minlength=256)
-    return bool(
-        counts[128:].sum() > counts[:128].sum() and counts[128:245].sum() > counts[11:128].sum()
-    )
+    median = int(np.searchsorted(counts.cumsum(), counts.sum() / 2))
+    if median < 128 or counts[80:245].sum() <= 2 * counts[6:80].sum():
+        return False
+    darker, lighter = counts[: median - 60].sum(), counts[median + 60 :].sum()
+    return bool(darker > 0.01 * counts.sum() and lighter < 0.8 * darker)
 
 
 def _beside_fundus(grey: np.ndarray) -> tuple[slice, slice] | None:
-    """Where the B-scan is, if a roughly square fundus image stands to its left or right."""
+    """Where the B-scan is, if a square fundus image stands to its left or right."""
     height, width = grey.shape
-    if height < 2 * _SEAM_ROWS or width < 1.4 * height:
+    if height < MIN_SIDE or width < 1.4 * height:
         return None
-    rows = cv2.blur(grey[:: height // _SEAM_ROWS], (3, 1)).astype(np.int16)
-    steps = rows[:, 3:] - rows[:, :-3]  # from the three columns before a seam to the three after
-    straight = np.maximum((steps > 12).mean(axis=0), (steps < -12).mean(axis=0))
-    for low, high, is_left in (
-        (0.55, 1.15, True),
-        (width / height - 1.15, width / height - 0.55, False),
-    ):
-        first, last = int(low * height), min(int(high * height), width - 8)
-        near = first + int(straight[first:last].argmax())
-        if straight[near] < 0.45:
-            continue
-        close = grey[:, near - 2 : near + 6].astype(np.int16)
-        seam = near - 1 + int(np.abs(np.diff(close)).clip(0, 40).mean(axis=0).argmax())
-        left, right = slice(0, seam), slice(seam, width)
-        fundus, scan = (left, right) if is_left else (right, left)
-        # A viewer may add a strip of text below both.
-        lit = np.flatnonzero(np.abs(np.median(grey[:, fundus][:, ::8], axis=1) - 128) < 120)
-        if len(lit) < 0.6 * height or scan.stop - scan.start < 0.5 * height:
-            continue
-        own = slice(int(lit[0]), int(lit[-1]) + 1)
-        if _layering(grey[own, fundus]) < 0.6 * _layering(grey[own, scan]):
-            return own, scan
+    if found := _after_fundus(grey):
+        return found[0], slice(found[1], width)
+    if found := _after_fundus(grey[:, ::-1]):
+        return found[0], slice(0, width - found[1])
+    return None
+
+
+def _after_fundus(grey: np.ndarray) -> tuple[slice, int] | None:
+    """The rows of a fundus image at the left, which a strip of text may lie under, and its end."""
+    sample = grey[:, len(grey) // 10 : len(grey) // 2 : len(grey) // 24]
+    lit = np.flatnonzero(((sample > 12) & (sample < 245)).mean(axis=1) > 0.6)
+    if len(lit) < 0.6 * len(grey):
+        return None
+    for rows in (slice(0, len(grey)), slice(int(lit[0]), int(lit[-1]) + 1)):
+        side = rows.stop - rows.start
+        steps = np.diff(grey[rows, side - 3 : side + 3].astype(np.int16))
+        straight = np.maximum((steps > 10).mean(axis=0), (steps < -10).mean(axis=0))
+        seam = side - 2 + int(straight.argmax())
+        if straight.max() > 0.5 and _layering(grey[rows, :seam]) < 0.6 * _layering(
+            grey[rows, seam:]
+        ):
+            return rows, seam
     return None
 
 

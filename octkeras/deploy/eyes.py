@@ -95,6 +95,7 @@ def _add_series(eye: _Eye, frames: Sequence[Row], healthy: str | None) -> None:
     disease = [1 - row.get(f"p_{healthy}", 0) for row in read]
     for i, row in enumerate(read):
         suspicion = disease[i] * max([LONE, *disease[max(i - 1, 0) : i], *disease[i + 1 : i + 2]])
+        suspicion = round(suspicion, 6)
         if eye.suspect is None or suspicion > eye.suspicion:
             eye.suspicion, eye.suspect = suspicion, row
     for is_blind, group in groupby(
@@ -121,7 +122,7 @@ def _verdict(eye: _Eye, metadata: Metadata) -> Row:
         "findings": "|".join(f"{name}: {', '.join(eye.slices[name])}" for name in seen),
         **{f"first_{name}": first[name] for name in ("path", "frame", "slice")},
         "frames": count - eye.decisions["error"],
-        "suspicion": round(eye.suspicion, 6),
+        "suspicion": eye.suspicion,
         "familiar": eye.unfamiliar < eye.labels.total() / 2,
         "note": "; ".join(eye.notes),
     }

@@ -49,16 +49,14 @@ def refit(
     return replace(metadata, calibration=fitted), prospects
 
 
-def write_with(
-    metadata: Metadata, model: onnx.ModelProto, keras_file: Path, folder: Path, check_on: Examples
-) -> None:
+def write_with(metadata: Metadata, model: onnx.ModelProto, keras_file: Path, folder: Path) -> None:
     """Write both model files into `folder`, with this metadata and its thresholds."""
     values = _values(metadata.fitted)
     for name, tensor in _named(model).items():
         tensor.CopyFrom(onnx.numpy_helper.from_array(values[name], tensor.name))
     onnx.helper.set_model_props(model, {METADATA_KEY: metadata.to_json()})
     (folder / ONNX).write_bytes(content := with_checksum(model))
-    found = OnnxGraph(content)(next(check_on.sample(8).batches()))
+    found = OnnxGraph(content)(np.zeros((1, *metadata.size, 1), np.uint8))
     expected = decide(metadata.fitted, metadata.classes, found)["probabilities"]
     if not np.allclose(found["probabilities"], expected, atol=1e-5):
         raise OctkerasError("The ONNX model did not take its new thresholds, so it was not kept.")

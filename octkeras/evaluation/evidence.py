@@ -30,7 +30,6 @@ class Evidence:
         omitted: Analyses that were left out, and why.
         sources: str [n].
         mistakes: A row for each trusted error, and each foreign image that was trusted.
-        eyes: What `evaluation.eyes.measure_eyes` gives.
     """
 
     metadata: Metadata
@@ -48,7 +47,6 @@ class Evidence:
     title: str = ""
     sources: np.ndarray | None = None
     mistakes: Sequence[Mapping[str, object]] = ()
-    eyes: Mapping[str, object] | None = None
 
     def __post_init__(self) -> None:
         if not len(self.labels):

@@ -32,7 +32,7 @@ def measure(evidence: Evidence, *, seed: int = 0) -> Metrics:
     """
     bootstrap = PatientBootstrap(evidence.patients, seed=seed)
     history, faithfulness = evidence.history, evidence.faithfulness
-    return _plain(
+    return plain(
         {
             "accuracy": evidence.correct.mean(),
             "format_version": FORMAT_VERSION,
@@ -60,7 +60,6 @@ def measure(evidence: Evidence, *, seed: int = 0) -> Metrics:
             "caveats": caveats(evidence.metadata),
             "by_source": _by_source(evidence, bootstrap),
             "mistakes": evidence.mistakes,
-            "eyes": evidence.eyes,
         }
     )
 
@@ -251,14 +250,14 @@ def _heads(evidence: Evidence) -> Metrics | None:
     }
 
 
-def _plain(item: Any) -> Any:
+def plain(item: Any) -> Any:
     """Turn dataclasses and NumPy values into what JSON holds. It has no NaN or infinity."""
     if is_dataclass(item):
         item = vars(item)
     if isinstance(item, np.ndarray | np.generic):
         item = item.tolist()
     if isinstance(item, Mapping):
-        return {str(key): _plain(value) for key, value in item.items()}
+        return {str(key): plain(value) for key, value in item.items()}
     if isinstance(item, list | tuple):
-        return [_plain(value) for value in item]
+        return [plain(value) for value in item]
     return None if isinstance(item, float) and not math.isfinite(item) else item

@@ -23,11 +23,13 @@ def deal_new_patients(
 ) -> pd.DataFrame:
     """Give a recalibration's scans their `split`. Thresholds get the patients they need first.
 
-    A patient with a class that the model lacks goes to `train`.
+    A patient with a chosen scan, or with a class that the model lacks, goes to `train`.
     """
     is_spare = pd.Series(~allowed_classes(table["label"], classes).any(axis=1), table.index)
-    is_spare = is_spare.groupby(inseparable(table)).transform("any")
+    is_spare = (is_spare | table.get("chosen", False)).groupby(inseparable(table)).transform("any")
     whole, table = table, table[~is_spare]
+    if table.empty:
+        raise OctkerasError("These scans were chosen, and only randomly drawn ones may calibrate.")
     total = table["patient"].nunique()
     wishes = {"validation": 0.15 if rules.max_risk else 0.3, "train": 0.35 * refit_rejection}
     least = max(1, min(MIN_PATIENTS, total // 4))

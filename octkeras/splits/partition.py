@@ -65,6 +65,10 @@ def split_dataset(
     earlier = (
         pd.Series("", table.index) if earlier is None else earlier.replace("risk", "calibration")
     )
+    if "chosen" in table:  # such scans may train, and nothing else
+        earlier = earlier[table.index].mask(
+            table["chosen"].groupby(inseparable(table)).transform("any"), "train"
+        )
     table, spent = _without_spent(table, earlier[table.index])
     given = set(table["split"]) - {"train"}
     shares = {name: share for name, share in shares.items() if name not in given and share > 0}

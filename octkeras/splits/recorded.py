@@ -17,6 +17,10 @@ def recorded_scans(
 ) -> tuple[Run, dict[str, Examples]]:
     """The scans that a run was fitted on, in their recorded roles, recognised by their pixels."""
     split = model.run.split() if model.run else None
+    if split is not None and "validation" not in set(split["split"]):
+        raise OctkerasError(
+            f"{model.name} has no validation split to refit on. Use: octkeras calibrate."
+        )
     if model.run is None or split is None:
         raise OctkerasError(
             f"Another precision or coverage refits the thresholds, which needs a run folder "

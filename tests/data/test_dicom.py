@@ -10,7 +10,7 @@ from PIL import Image
 from pydicom import encaps, uid
 from pydicom.pixels import apply_color_lut, apply_windowing
 
-from octkeras.data.scans import read_scans
+from octkeras.data.scans import ScanError, read_scans
 
 SAMPLES = Path(pydicom.__file__).parent / "data" / "test_files"  # written by other toolkits
 
@@ -144,7 +144,9 @@ def test_sigmoid_window_gives_what_pydicom_gives(tmp_path, volume, write_dicom, 
         "examples_palette",
     ],
 )
-def test_colour_gives_the_luminance_of_what_pydicom_gives(read, name):
+def test_colour_gives_the_luminance_of_what_pydicom_gives(read, name, monkeypatch):
+    monkeypatch.setattr("octkeras.data.pictures.FALSE_COLOUR", 0)
+    monkeypatch.setattr("octkeras.data.pictures._is_black_on_white", lambda grey: False)
     dataset = pydicom.dcmread(SAMPLES / f"{name}.dcm")
     colour = dataset.pixel_array
     if dataset.PhotometricInterpretation == "PALETTE COLOR":

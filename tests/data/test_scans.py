@@ -35,7 +35,7 @@ def test_array_that_is_no_scan_is_refused(refusal, array, cause):
 
 
 def test_walk_skips_junk_and_keeps_whatever_may_be_a_scan(tmp_path, bscan):
-    kept = ["a/scan.txt", "a/z.png", "b.png", "broken.jpg", "görüntü 眼 /IM0001", "scans.zip"]
+    kept = ["b.png", "broken.jpg", "scans.zip", "a/scan.txt", "a/z.png", "görüntü 眼 /IM0001"]
     junk = [".DS_Store", "a/._z.png", "Thumbs.db", "DICOMDIR", "__MACOSX/a/z.png", ".git/x"]
     for name in (*kept, *junk, "README", "labels.CSV", "notes.txt"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -52,7 +52,7 @@ class _Slot(NamedTuple):
 
 
 def open_vol(stream: BinaryIO) -> list[Frame]:
-    fields = _VOL.unpack(stream.read(_VOL.size))
+    fields = _VOL.unpack(stream.read(_VOL.size).ljust(_VOL.size, b"\0"))
     width, count, height, fundus_width, fundus_height, eye, header, patient, visit, day = fields
     check_size(height, width, count)
     dated = str(_DAY_ZERO + timedelta(int(day))) if 1 <= day < 1e6 else None

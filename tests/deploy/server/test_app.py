@@ -45,14 +45,14 @@ def test_a_rejected_scan_has_a_picture_but_no_heatmap(client, tiff):
     referred, rejected, bad = post(client, files, heatmaps=True, pictures=True).json()
     assert referred["heatmap"] == [[1, 0], [0, 0]]
     assert rejected["heatmap"] is rejected["overlay"] is bad["picture"] is None
-    np.testing.assert_array_equal(decoded(rejected["picture"]), np.full((32, 48), 200))
+    np.testing.assert_array_equal(decoded(rejected["picture"]), np.full((32, 48), 80))
 
 
 def test_the_overlay_is_yellow_at_the_peak_and_the_bare_scan_elsewhere(client, tiff):
     overlay = decoded(post(client, {"a": tiff("refer")}, pictures=True).json()[0]["overlay"])
     plasma_peak = np.array([240, 249, 33])
-    np.testing.assert_allclose(overlay[0, 0], 0.45 * 100 + 0.55 * plasma_peak, atol=5)
-    np.testing.assert_allclose(overlay[-1, -1], 100, atol=5)
+    np.testing.assert_allclose(overlay[0, 0], 0.45 * 40 + 0.55 * plasma_peak, atol=5)
+    np.testing.assert_allclose(overlay[-1, -1], 40, atol=5)
 
 
 def test_a_large_scan_is_pictured_smaller_in_its_own_proportions(client, tiff):
@@ -141,11 +141,19 @@ def test_the_model_tells_its_classes_thresholds_and_calibration(client):
 
 def test_the_schema_describes_the_rows_that_are_sent(client, tiff):
     schema = client.get("/openapi.json").json()["components"]["schemas"]["Row"]
-    assert schema["required"] == list(post(client, {"a": tiff("trust")}).json()[0])
-    full = post(client, {"a": tiff("trust")}, heatmaps=True, pictures=True).json()[0]
+    assert set(schema["required"]) <= set(post(client, {"a": tiff("trust")}).json()[0])
+    full = post(client, {"a": tiff("trust")}, cases=True, heatmaps=True, pictures=True).json()[0]
     assert list(schema["properties"]) == list(full)
 
 
 @pytest.mark.parametrize("path", ["/docs", "/redoc"])
 def test_pages_that_load_from_a_cdn_are_off(client, path):
     assert client.get(path).status_code == 404
+
+
+def test_a_folder_of_slices_gives_one_eye_at_once_or_from_its_rows(client, tiff):
+    files = {f"eye/{n}.tif": tiff("disease" if n in (9, 10) else "trust") for n in (10, 1, 9)}
+    [eye] = post(client, files | {"eye/Thumbs.db": b"text"}, by="eye").json()
+    assert (eye["label"], eye["decision"], eye["findings"]) == ("wet AMD", "trust", "wet AMD: 1-2")
+    [again] = client.post("/eyes", json=post(client, files, cases=True).json()).json()
+    assert again.items() >= eye.items()

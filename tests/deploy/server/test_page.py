@@ -149,12 +149,12 @@ def test_a_server_that_stops_and_comes_back_with_another_model_is_told(visit, st
 
     old, new = page.url.rstrip("/"), start(token=token, architecture="other").rstrip("/")
     page.unroute("**/*")
-    page.route(
-        "**/*",
-        lambda route: route.continue_(
-            url=route.request.url.replace(old, new), headers=route.request.headers | {"origin": new}
-        ),
-    )
+
+    def forward(route):
+        url, headers = route.request.url.replace(old, new), route.request.headers | {"origin": new}
+        route.fulfill(response=route.fetch(url=url, headers=headers))
+
+    page.route("**/*", forward)
     page.get_by_role("button", name="Try again").click()
     expect(page.get_by_role("alert")).to_contain_text("another token")
     page.get_by_label("Token").fill(token)
