@@ -47,10 +47,8 @@ def _is_black_on_white(grey: np.ndarray) -> bool:
     """Most of a scan is background, from which the retina stands out. White may be a margin."""
     counts = np.bincount(grey[::8, ::8].ravel(), minlength=256)
     median = int(np.searchsorted(counts.cumsum(), counts.sum() / 2))
-    if median < 128 or counts[80:245].sum() <= 2 * counts[6:80].sum():
-        return False
-    darker, lighter = counts[: median - 60].sum(), counts[median + 60 :].sum()
-    return bool(darker > 0.01 * counts.sum() and lighter < 0.8 * darker)
+    is_light = median >= 128 and counts[128:245].sum() > 1.2 * counts[11:128].sum()
+    return bool(is_light and counts[: median - 60].sum() > 0.01 * counts.sum())
 
 
 def _beside_fundus(grey: np.ndarray) -> tuple[slice, slice] | None:

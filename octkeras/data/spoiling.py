@@ -26,7 +26,7 @@ def _noise(scan: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """From a blank to pure noise, as a blink or a lost signal gives."""
     level = rng.choice([0, 255, *rng.uniform(0, 160, 4)])
     spread = rng.choice([0, *np.exp(rng.uniform(0, 4.5, 4))])
-    return np.add(level, spread * _field(scan.shape, rng.uniform(0.4, 1), rng))
+    return np.asarray(level + spread * _field(scan.shape, rng.uniform(0.4, 1), rng))
 
 
 def _clouds(scan: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -111,6 +111,7 @@ def _verdict(eye: _Eye, metadata: Metadata) -> Row:
     healthy, count = healthy_class(metadata), eye.decisions.total()
     diseases = [name for name in by_urgency(metadata) if name != healthy]
     seen = [name for name in diseases if name in eye.likely | eye.lone]
+    label: str | None
     label, decision, reason, first = _decide(eye, diseases, healthy, metadata.eyes.max_suspicion)
     if count == 1:
         label, decision, reason = (eye.identity[name] for name in ("label", "decision", "reason"))

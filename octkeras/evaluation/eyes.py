@@ -32,7 +32,7 @@ from octkeras.splits.sample_size import patients_for_coverage, steady_coverage
 
 @dataclass(frozen=True, eq=False)
 class JudgedEyes:
-    """`eyes` has `EYE_COLUMNS`, `truth` and `case`. `frames` is as `load_scans` gives, with `case`."""
+    """`eyes` has `EYE_COLUMNS` and `truth`, and `frames` is a loaded table. Both have `case`."""
 
     eyes: pd.DataFrame
     frames: pd.DataFrame
