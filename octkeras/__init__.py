@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from octkeras.commands.evaluate import evaluate as evaluate
     from octkeras.commands.explain import explain as explain
     from octkeras.commands.export import export as export
+    from octkeras.commands.finetune import finetune as finetune
+    from octkeras.commands.monitor import monitor as monitor
     from octkeras.commands.predict import predict as predict
     from octkeras.commands.serve import serve as serve
     from octkeras.commands.train import train as train
@@ -63,8 +65,10 @@ _HOMES = {
     "evaluate": "commands.evaluate",
     "explain": "commands.explain",
     "export": "commands.export",
+    "finetune": "commands.finetune",
     "load": "deploy.predictor",
     "make_optimizer": "training.trainer",
+    "monitor": "commands.monitor",
     "predict": "commands.predict",
     "serve": "commands.serve",
     "train": "commands.train",

@@ -86,6 +86,7 @@ class Calibration:
         far_threshold, novelty_threshold: The `novelty` that gets a scan rejected, and referred.
         trusts_unfamiliar: True only for a model that was trained on several sources.
         guaranteed: False where the coverage is an estimate from folds.
+        sources: For each source of those scans, the averages that `monitor` compares with.
     """
 
     temperature: float
@@ -106,6 +107,7 @@ class Calibration:
     other_disease_threshold: float | None = None
     trusts_unfamiliar: bool = False
     guaranteed: bool = True
+    sources: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The public Keras layers. Importing this registers all that `keras.saving.load_model` needs."""
 
 from octkeras.models.cbam import CBAM
+from octkeras.models.correction import Correction
 from octkeras.models.dinov2 import LayerScale
 from octkeras.models.framing import CropToWindow, FillMargins, RetinaWindow, Standardize
 from octkeras.models.scaling import ScanScaling
@@ -20,6 +21,7 @@ from octkeras.training.optimizer import TwoRateAdamW
 __all__ = [
     "CBAM",
     "ConformalSets",
+    "Correction",
     "CropToWindow",
     "FillMargins",
     "FocalLoss",

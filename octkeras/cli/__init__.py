@@ -18,7 +18,7 @@ from octkeras.cli.wording import as_options, next_command
 from octkeras.contract import OctkerasError
 
 _ARGUMENTS = {"data", "out", "recipe", "config", "model", "callbacks", "loss", "overwrite"}
-DONE, SOME_FAILED, NOTHING_DONE, INTERRUPTED = 0, 1, 2, 130
+DONE, SOME_FAILED, NOTHING_DONE, DRIFTED, INTERRUPTED = 0, 1, 2, 3, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -91,6 +91,8 @@ def _changes(pairs: list[tuple[str, str]]) -> dict[str, str]:
 def _status(command: str, result: Any) -> int:
     if command == "audit":
         return SOME_FAILED if result.faults else DONE
+    if command == "monitor" and result.drifted:
+        return DRIFTED
     if command == "predict":
         errors, rows = result.decisions["error"], sum(result.decisions.values())
         return NOTHING_DONE if errors == rows else SOME_FAILED if errors else DONE

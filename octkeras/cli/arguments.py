@@ -6,7 +6,7 @@ from octkeras import __version__
 from octkeras.contract import NOTICE
 
 HELP = {
-    "model": "kermany-compact, kermany-davisnet, a run folder, or a .keras or .onnx file",
+    "model": "retina, kermany-compact, kermany-davisnet, a run folder, or a .keras or .onnx file",
     "data": "class folders, a CSV of path and label, or a TOML file of several sources",
 }
 _RECIPES = ("davisnet", "hybrid", "compact", "retina", "baseline")
@@ -17,7 +17,8 @@ def parser() -> argparse.ArgumentParser:
     root = argparse.ArgumentParser(
         "octkeras",
         description="Retinal OCT classification that knows when not to trust itself.",
-        epilog=f"Exit status: 0 done, 1 some inputs failed, 2 nothing could be done. {NOTICE}",
+        epilog=f"Exit status: 0 done, 1 some inputs failed, 2 nothing could be done, "
+        f"3 monitor found drift. {NOTICE}",
     )
     root.add_argument("--version", action="version", version=f"octkeras {__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -71,6 +72,16 @@ def parser() -> argparse.ArgumentParser:
     add = command("predict", "give each scan a verdict", "model", "scans").add_argument
     add("--out", metavar="FILE", help=".csv or .json; default: CSV on standard output")
     add("--by", choices=("scan", "eye", "volume"), help="what a row is of; default: scan")
+
+    add = command("monitor", "check unlabelled scans for drift", "model", "scans").add_argument
+    add("--out", metavar="DIR", required=True)
+    add("--label", type=int, metavar="N", help="scans to list for labelling; default: 100")
+
+    add = command("finetune", "adapt a model from a few labels", "model", "data").add_argument
+    add("--out", metavar="RUN", required=True)
+    add("--drop", nargs="+", action="extend", metavar="CLASS", help="old classes to leave out")
+    add("--coverage", type=float, help="default: the highest that the patients support")
+    add("--overwrite", action="store_true", help="replace a run at RUN")
 
     add = command("explain", "show what the model looked at", "model", "scans").add_argument
     add("--out", metavar="DIR", required=True)

@@ -10,6 +10,7 @@ _NEXT = {
     "demo": "train YOUR_SCANS --out runs/first",
     "train": "predict {out} SCANS --out verdicts.csv",
     "calibrate": "evaluate {out} OTHER_PATIENTS --out report",
+    "finetune": "evaluate {out} OTHER_PATIENTS --out report",
     "export": "predict {out} SCANS --out verdicts.csv",
     "evaluate": "explain {model} SCANS --out explained",
     "predict": "explain {model} SCANS --out explained",

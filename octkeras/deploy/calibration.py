@@ -69,7 +69,7 @@ class Deployed:
             twin = None if precision == "fp32" else run_trunk(exact)
             agreement = _agreement(tail, run, twin, sample) if twin else None
             if "train" not in roles:
-                _carry_rejection(tail, run, run_trunk(self._own_graph()), sample)
+                _carry_rejection(tail, run, run_trunk(self.own_graph()), sample)
             tail.metadata = replace(tail.metadata, precision=precision)
         else:
             run = run_trunk(graph)
@@ -80,14 +80,14 @@ class Deployed:
         return Deployed(self.trunk, tail, graph, roles["validation"], prospects, agreement)
 
     def write_onnx(self, path: Path) -> None:
-        write_onnx(self.trunk, self.tail, self._own_graph(), path, self.check_on)
+        write_onnx(self.trunk, self.tail, self.own_graph(), path, self.check_on)
 
     def save(self, folder: Path, *, half: bool) -> None:
         """Write a run's two model files."""
         self.write_onnx(folder / ONNX)
         save_verdict(assemble(self.trunk, self.tail), folder / KERAS, half=half)
 
-    def _own_graph(self) -> onnx.ModelProto:
+    def own_graph(self) -> onnx.ModelProto:
         if self.graph is None:
             raise OctkerasError(
                 f"This model's thresholds belong to its {self.tail.metadata.precision} ONNX file. "

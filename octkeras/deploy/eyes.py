@@ -142,12 +142,8 @@ def _decide(
     if eye.suspect is None or (eye.decisions["reject"] > count / 2 and not certain):
         reason = f"{eye.decisions['reject']} of {count} frames are rejected"
         return None, "reject", reason, doubt or eye.identity
-    label: str = [
-        *certain,
-        *likely,
-        *([healthy] if healthy in eye.labels else []),
-        eye.labels.most_common(1)[0][0],
-    ][0]
+    fallback = healthy if healthy and healthy in eye.labels else eye.labels.most_common(1)[0][0]
+    label = [*certain, *likely, fallback][0]
     worse = diseases[: diseases.index(label)] if label in diseases else diseases
     if rival := next((name for name in worse if name in likely or name in lone), None):
         where = "in neighbouring frames" if rival in likely else "in one frame"

@@ -35,6 +35,7 @@ class Request:
     Attributes:
         per_class: Scans of each class on which explanations are scored. With none, each scan goes
             through the graph once, and Keras weights are not opened.
+        outputs: Stand in for the graph's own on the scans.
         ood, ood_rows: The graph's outputs on images that ought to be rejected, and their rows.
         errors: Files that could not be read.
     """
@@ -42,6 +43,7 @@ class Request:
     title: str
     per_class: int
     score_cam: bool = False
+    outputs: Outputs | None = None
     ood: Outputs | None = None
     ood_rows: Sequence[Row] = ()
     notes: Sequence[str] = ()
@@ -59,7 +61,9 @@ def report_on(
     """Write `report.html`, `metrics.json` and `scans.csv`. The table's index is into `pixels`."""
     rows, metadata = table.index.to_numpy(), predictor.metadata
     starts = tqdm(range(0, len(rows), BATCH), "Evaluating", leave=False, disable=None)
-    outputs = predictor.run(pixels[rows[start : start + BATCH]] for start in starts)
+    outputs = request.outputs or predictor.run(
+        pixels[rows[start : start + BATCH]] for start in starts
+    )
     outputs = distrust_marked(outputs, table["marked"].to_numpy(bool))
     evidence = Evidence(
         metadata,
@@ -210,7 +214,8 @@ def _errors(evidence: Evidence, table: pd.DataFrame, explainer: Explainer) -> It
     pictures, wrong = [], _wrong(evidence)
     for i in wrong[:ERRORS_SHOWN]:
         scan = _reread(table, i)
-        heat = overlay(scan, evidence.outputs["heatmap"][i])
+        maps = evidence.outputs.get("heatmap")
+        heat = None if maps is None else overlay(scan, maps[i])
         pictures.append(Picture(scan, _caption(evidence, table, i), beside=heat))
     if pictures:
         shown = (

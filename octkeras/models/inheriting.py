@@ -11,6 +11,7 @@ from typing import Any
 import keras
 
 from octkeras.contract import OctkerasError
+from octkeras.models.correction import Correction
 from octkeras.runs.model_files import TRAINED, resolve
 
 
@@ -48,6 +49,8 @@ def _open(source: str | os.PathLike[str]) -> tuple[keras.Model, Any]:
 def _copy_layers(
     network: keras.Model, trunk: keras.Model, tail: Any, classes: Sequence[str], source: object
 ) -> None:
+    if any(isinstance(layer, Correction) for layer in tail.head.layers):
+        classes = ()  # its last Dense layer is not of its own classes, so that one starts anew
     earlier = {layer.name: layer.get_weights() for layer in trunk.layers + tail.head.layers}
     for layer in network.layers:
         if not layer.weights or layer.name.startswith("aux_"):  # a verdict has no auxiliary head

@@ -40,17 +40,7 @@ class MCDropout(layers.Layer):
         return ops.reshape(ops.softmax(logits), (-1, self.samples, logits.shape[-1]))
 
     def call(self, inputs: Any) -> dict[str, Any]:
-        samples = self.sample(inputs)
-        mean = ops.mean(samples, axis=1)
-        entropy = _entropy(mean)
-        votes = ops.cast(samples >= ops.max(samples, axis=-1, keepdims=True), "float32")
-        variance = ops.mean(ops.square(samples - ops.expand_dims(mean, 1)), axis=1)
-        return {
-            "entropy": entropy,
-            "mutual_information": ops.relu(entropy - ops.mean(_entropy(samples), axis=1)),
-            "variation_ratio": 1 - ops.max(ops.mean(votes, axis=1), axis=-1),
-            "mc_std": ops.sqrt(ops.max(variance, axis=-1)),
-        }
+        return uncertainties(self.sample(inputs))
 
     def get_config(self) -> dict[str, Any]:
         model = keras.saving.serialize_keras_object(self.model)
@@ -59,6 +49,20 @@ class MCDropout(layers.Layer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> MCDropout:
         return cls(**config | {"model": keras.saving.deserialize_keras_object(config["model"])})
+
+
+def uncertainties(samples: Any) -> dict[str, Any]:
+    """What `MCDropout` returns, from probabilities `[batch, samples, classes]`."""
+    mean = ops.mean(samples, axis=1)
+    entropy = _entropy(mean)
+    votes = ops.cast(samples >= ops.max(samples, axis=-1, keepdims=True), "float32")
+    variance = ops.mean(ops.square(samples - ops.expand_dims(mean, 1)), axis=1)
+    return {
+        "entropy": entropy,
+        "mutual_information": ops.relu(entropy - ops.mean(_entropy(samples), axis=1)),
+        "variation_ratio": 1 - ops.max(ops.mean(votes, axis=1), axis=-1),
+        "mc_std": ops.sqrt(ops.max(variance, axis=-1)),
+    }
 
 
 class StoredDropout(layers.Layer):

@@ -11,6 +11,7 @@ from scipy import optimize, special
 
 from octkeras.contract import SWEEP, Calibration, Decision, OctkerasError
 from octkeras.data.examples import Examples, as_allowed, is_right
+from octkeras.reliability.drift import references
 from octkeras.reliability.quantiles import conformal_quantile, quantile
 from octkeras.reliability.risk import Outcomes, certify
 from octkeras.reliability.rules import check_limits, or_infinity, triage
@@ -102,6 +103,7 @@ def fit_thresholds(
         for level, own in (fitted.sweep | {str(coverage): fitted.floors}).items()
     }
     hardest = np.argsort((probabilities * scans.allowed).max(axis=1))[:3]
+    fitted = replace(fitted, sources=references(scans, decide(fitted, classes, scores)))
     return fitted, Prospects(trusted, scans.rows[hardest])
 
 
