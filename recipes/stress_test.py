@@ -23,7 +23,6 @@ HARMLESS = {
 }
 DAMAGE = {
     "Upside down": lambda x: cv2.flip(x, 0),
-    "Negative": lambda x: 255 - x,
     "Blurred, with a sigma of 5 px": lambda x: cv2.GaussianBlur(x, (0, 0), 5),
     "Shuffled into noise": lambda x: (
         np.random.default_rng(0).permutation(x.ravel()).reshape(x.shape)

@@ -87,7 +87,7 @@ def monitor(
 
 def _findings(whole: Comparison, expected: Sequence[float] | None) -> Iterator[str]:
     if whole.drifted:
-        yield "Drift: these scans are unlike those that calibrated the model, so no guarantee holds."
+        yield "Drift: these scans are unlike those that calibrated the model. No guarantee holds."
     else:
         yield "No drift was found: these scans are like those that calibrated the model."
     if whole.patients < 20:
@@ -96,5 +96,6 @@ def _findings(whole: Comparison, expected: Sequence[float] | None) -> Iterator[s
         changes = [f"{it.trait} {it.ratio:.2f} times" for it in shifts if it.is_drift]
         yield f"Against {name or 'the calibration scans'}: {', '.join(changes)}."
     shares = "{} trusted, {} referred and {} rejected"
+    found = shares.format(*map(percent, whole.decisions))
     usual = f"; expected {shares.format(*map(percent, expected))}" if expected else ""
-    yield f"Of {counted(whole.scans, 'scan')}, {shares.format(*map(percent, whole.decisions))}{usual}."
+    yield f"Of {counted(whole.scans, 'scan')}, {found}{usual}."

@@ -94,6 +94,12 @@ class Examples:
         extra = (self.labels == counts.argmin()) & (2 * counts.min() <= counts.max())
         return self.take(np.concatenate([np.arange(len(self)), np.flatnonzero(extra)]))
 
+    def oversampled(self, power: float) -> Examples:
+        """Each scan as many times as its class is rarer than the commonest, to this power."""
+        counts = self.counts()
+        repeats = (counts.max() / (self.allowed * counts).max(axis=1)) ** power
+        return self.take(np.arange(len(self)).repeat(np.rint(repeats).astype(int)))
+
     def counts(self) -> np.ndarray:
         """The scans of each class. One with a partial label is shared between its classes."""
         return (self.allowed / self.allowed.sum(axis=1, keepdims=True)).sum(axis=0)

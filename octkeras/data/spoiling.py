@@ -32,7 +32,7 @@ def _noise(scan: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def _clouds(scan: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Soft shapes at every scale, as a photograph has."""
     slope = rng.uniform(0.5, 1.5)
-    x = sum(_field(scan.shape, 2.0**-n, rng) * 2 ** (n * slope) for n in range(7))
+    x = np.sum([_field(scan.shape, 2.0**-n, rng) * 2 ** (n * slope) for n in range(7)], axis=0)
     return rng.uniform(60, 180) + x * rng.uniform(20, 80) / (np.std(x) + 1e-6)
 
 

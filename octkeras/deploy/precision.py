@@ -77,11 +77,13 @@ def _int8(trunk: onnx.ModelProto, scans: Examples) -> onnx.ModelProto:
 
 def _backbone_nodes(graph: onnx.GraphProto) -> list[str]:
     """The convolutions and what lies between them, less the cheap parts that int8 harms most."""
-    return [
-        node.name
-        for node in graph.node
-        if node.op_type in _QUANTISED and not any(part in node.name for part in _EXACT)
-    ]
+    convolved, names = set[str](), []
+    for node in graph.node:
+        if node.op_type == "Conv" or convolved.intersection(node.input):
+            convolved.update(node.output)
+            if node.op_type in _QUANTISED and not any(part in node.name for part in _EXACT):
+                names.append(node.name)
+    return names
 
 
 def _with_global_pools(trunk: onnx.ModelProto) -> onnx.ModelProto:

@@ -46,7 +46,8 @@ def references(scans: Examples, scores: Mapping[str, np.ndarray]) -> dict[str, R
             for row, it in zip(scans.rows, scores["ood_score"], strict=True)
         ]
     )
-    labels, found = np.array(scans.classes)[scores["logits"].argmax(axis=1)], {}
+    labels = np.array(scans.classes)[scores["logits"].argmax(axis=1)]
+    found: dict[str, Reference] = {}
     for source in np.unique(scans.sources).tolist():
         own = scans.sources == source
         groups = _by_class(traits[own], labels[own], scans.patients[own])

@@ -45,6 +45,11 @@ class MahalanobisScore(Adaptable):
         self.set_weights([origin, whitening, (means - origin) @ whitening])
         self.adapted = True
 
+    def means(self) -> np.ndarray:
+        """Each class's mean vector."""
+        origin, whitening, centres = (x.astype(float) for x in self.get_weights())
+        return origin + centres @ (whitening / np.sum(whitening**2, axis=0)).T  # orthogonal axes
+
     def call(self, vectors: Any) -> Any:
         self.require_adapted()
         white = ops.matmul(vectors - self.origin, self.whitening)

@@ -73,6 +73,7 @@ class Settings(Rules):
     healthy: str = "NORMAL"
     spare_classes: tuple[str, ...] = ()
     double_minority: bool = True
+    oversampling: Fraction = 0.0
     class_weights: bool = True
     cutmix: Fraction = 0.0
 

@@ -42,14 +42,14 @@ class Finetuned:
 def finetune_tail(
     old: Tail, trunk: Trunk, scans: Examples, folds: np.ndarray, drawn: np.ndarray, rules: Rules
 ) -> Finetuned:
-    """Each fold is scored by a head that the other folds fitted. Only `drawn` scans set thresholds."""
+    """Each fold is scored by a head that the others fitted. Only `drawn` scans set thresholds."""
     known, classes = old.metadata.classes, scans.classes
     found = measurer(_all_that_is_needed(old), trunk)(scans, "Reading features")
     samples = np.zeros((*found["samples"].shape[:2], len(classes)), np.float32)
     logits, distances = np.zeros((len(scans), len(classes)), np.float32), np.zeros(len(scans))
     for fold in np.unique(folds):
         own = folds == fold
-        head, distance = _fit(known, scans.take(~own), {k: x[~own] for k, x in found.items()})
+        head, distance = _fit(old, scans.take(~own), {k: x[~own] for k, x in found.items()})
         pooled, sampled = found["pooled"][own], found["samples"][own]
         logits[own], distances[own] = (
             head(found["softmax"][own], pooled),
@@ -60,14 +60,13 @@ def finetune_tail(
 
     # What marked a disease as unknown may now mark one of the new classes.
     stale = ("other_disease_threshold", "novelty_threshold") if set(classes) - set(known) else ()
-    rejection = {
+    rejection: dict[str, Any] = {
         name: None if name in stale else getattr(old.metadata.fitted, name) for name in REJECTION
     }
-    scores = {name: found[name] for name in ("embedding", *CHECKS) if name in found}
+    scores: Scores = {name: found[name] for name in ("embedding", *CHECKS) if name in found}
     scores |= {name: np.asarray(x) for name, x in uncertainties(samples).items()}
-    scores = {
-        name: x[drawn] for name, x in (scores | {"logits": logits, "ood_score": distances}).items()
-    }
+    scores.update(logits=logits, ood_score=distances)
+    scores = {name: x[drawn] for name, x in scores.items()}
     held_out = Scored(scans.take(drawn), scores)
     level = rules.ood_quantile
     rejection["ood_threshold"] = level and quantile(
@@ -76,7 +75,7 @@ def finetune_tail(
     fitted, _ = fit_thresholds(rules, rejection, validation=held_out, calibration=held_out)
     fitted = replace(fitted, guaranteed=False)
 
-    head, distance = _fit(known, scans, found)
+    head, distance = _fit(old, scans, found)
     eyes = EyeRule(old.metadata.eyes.urgency, old.metadata.eyes.healthy)
     tail = Tail(
         _corrected(old.head, head),
@@ -113,37 +112,43 @@ def _all_that_is_needed(tail: Tail) -> Any:
     return step
 
 
-def _fit(
-    known: tuple[str, ...], scans: Examples, found: Scores
-) -> tuple[Correction, MahalanobisScore]:
+def _fit(old: Tail, scans: Examples, found: Scores) -> tuple[Correction, MahalanobisScore]:
+    known = old.metadata.classes
     shares = scans.allowed / scans.allowed.sum(axis=1, keepdims=True)
     weights = patient_weights(scans.patients, len(scans))
     weights = weights * (shares @ (1 / np.maximum(weights @ shares, 1)))  # the classes alike
     parents = [[known.index(name)] if name in known else [] for name in scans.classes]
     # A dropped class passes to the new class whose scans it was most often given to.
     is_new = np.array([not own for own in parents])
-    for old in (old for old, name in enumerate(known) if name not in scans.classes):
-        if (
-            votes := is_new * ((weights * (found["softmax"].argmax(axis=1) == old)) @ shares)
-        ).any():
-            parents[int(votes.argmax())].append(old)
+    called = found["softmax"].argmax(axis=1)
+    for dropped in (i for i, name in enumerate(known) if name not in scans.classes):
+        if (votes := is_new * ((weights * (called == dropped)) @ shares)).any():
+            parents[int(votes.argmax())].append(dropped)
     head = Correction(parents)
     offsets = np.asarray(head.inherited(found["softmax"]))
     head(found["softmax"][:1], found["pooled"][:1])
     penalty = PRIOR_PATIENTS / len(set(scans.patients))
     head.set_weights(fit_logistic(found["pooled"], scans.allowed, weights, penalty, offsets))
+    return head, _distance(old, found["vector"], likeliest(offsets, scans.allowed), parents)
 
-    # A class without scans borrows another's centre.
-    present, labels = np.unique(likeliest(offsets, scans.allowed), return_inverse=True)
-    fitted, distance = (
-        MahalanobisScore(len(present)),
-        MahalanobisScore(len(scans.classes), adapted=True),
-    )
-    fitted.adapt(found["vector"], labels)
-    distance.build(found["vector"].shape)
-    *shared, centres = fitted.get_weights()
-    distance.set_weights([*shared, np.resize(centres, (len(scans.classes), centres.shape[1]))])
-    return head, distance
+
+def _distance(
+    old: Tail, vectors: np.ndarray, labels: np.ndarray, parents: list[list[int]]
+) -> MahalanobisScore:
+    """A class without scans keeps its old mean, moved as far as the other classes' have."""
+    present, places = np.unique(labels, return_inverse=True)
+    (fitted := MahalanobisScore(len(present))).adapt(vectors, places)
+    earlier, means = old.mahalanobis.means(), dict(zip(present, fitted.means(), strict=True))
+    moves = [mean - earlier[parents[c][0]] for c, mean in means.items() if parents[c]]
+    move = np.mean(moves, axis=0) if moves else 0
+    every = [
+        means.get(c, earlier[own[0]] + move if own else vectors[0]) for c, own in enumerate(parents)
+    ]
+    origin, whitening, _ = fitted.get_weights()
+    distance = MahalanobisScore(len(parents), adapted=True)
+    distance.build(vectors.shape)
+    distance.set_weights([origin, whitening, (np.array(every) - origin) @ whitening])
+    return distance
 
 
 def _corrected(head: keras.Model, correction: Correction) -> keras.Model:

@@ -67,7 +67,7 @@ def fit(
     additions = additions or Additions()
     if settings.double_minority:
         train = train.with_minority_doubled()
-    state = Checkpoint()
+    train, state = train.oversampled(settings.oversampling), Checkpoint()
     if (folder / CHECKPOINT).exists():
         state = Checkpoint.load(folder / CHECKPOINT)
         log.info("Resuming after epoch %d.", len(state.history))

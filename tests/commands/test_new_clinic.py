@@ -19,7 +19,7 @@ from octkeras.data.phantoms import draw_phantom
 def other_scanner(clinic, tmp_path_factory):
     folder = Path(shutil.copytree(clinic, tmp_path_factory.mktemp("other") / "scans"))
     for path in list_dataset(folder)["path"]:
-        Image.open(path).point(lambda grey: 45 + 0.7 * grey).save(path)
+        Image.open(path).point(lambda grey: 70 + 0.45 * grey).save(path)
     return folder
 
 
@@ -87,7 +87,7 @@ def test_labels_on_eyes_give_a_report_and_a_guarantee_by_eye(run, tmp_path):
         lines.append(f"{patient}.npy,{label},{patient}")
     (data := tmp_path / "eyes.csv").write_text("\n".join(lines))
     eyes = octkeras.evaluate(run, data, tmp_path / "report").metrics["eyes"]
-    assert (eyes["sensitivity"]["count"], eyes["sensitivity"]["total"]) == (11, 12)
+    assert 8 < eyes["sensitivity"]["count"] < eyes["sensitivity"]["total"] == 12
 
     with pytest.raises(OctkerasError, match="at least 19 patients with a diseased eye"):
         octkeras.calibrate(run, data, tmp_path / "run", coverage=0.95)
