@@ -7,7 +7,7 @@ import octkeras
 from octkeras import experiments
 
 # The paper splits by image, and its triage looks at the prediction set and the entropy alone.
-AS_PUBLISHED = {"split_by": "image", "max_spread": None, "ood_quantile": None}
+AS_PUBLISHED = {"split_by": "image", "coverage": 0.99, "max_spread": None, "ood_quantile": None}
 
 
 def main(data: str | Path, out: Path, changes: dict[str, str], as_published: bool) -> None:

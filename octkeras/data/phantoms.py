@@ -43,6 +43,7 @@ def write_phantoms(
     scans_per_patient: int = 1,
     classes: Sequence[str] = CLASSES,
     seed: int = 0,
+    first_patient: int = 1,
 ) -> Path:
     """Write `CLASS/CLASS-PATIENT-N.png` for `patients` in all, who take the classes in turn."""
     folder = Path(folder)
@@ -52,7 +53,9 @@ def write_phantoms(
         for number in range(1, scans_per_patient + 1):
             scan = Image.fromarray(draw_phantom(label, rng))
             (folder / label).mkdir(parents=True, exist_ok=True)
-            scan.save(folder / label / f"{label}-{patient + 1}-{number}.png", compress_level=1)
+            scan.save(
+                folder / label / f"{label}-{patient + first_patient}-{number}.png", compress_level=1
+            )
     return folder
 
 

@@ -43,6 +43,18 @@ class Scan:
     note: str = ""
     marked: bool = False
 
+    @property
+    def patient(self) -> str | None:
+        return self.tags.patient
+
+    @property
+    def eye(self) -> str | None:
+        return self.tags.eye
+
+    @property
+    def study(self) -> str | None:
+        return self.tags.study
+
 
 @dataclass(frozen=True)
 class Upload:

@@ -38,6 +38,6 @@ def learning_rates(history: History, settings: Settings, steps: int) -> np.ndarr
     rate, waited = settings.learning_rate, 0
     for epoch in range(len(history)):
         waited = 0 if best_epoch(history[: epoch + 1], settings) == epoch else waited + 1
-        if waited == settings.plateau_patience:
+        if waited > settings.plateau_patience:  # as PyTorch counts; Keras cuts an epoch sooner
             rate, waited = max(rate * settings.plateau_factor, min(rate, MIN_LEARNING_RATE)), 0
     return np.full(steps, rate)
