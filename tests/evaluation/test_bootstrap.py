@@ -59,3 +59,14 @@ def test_draws_of_a_mean_spread_as_its_standard_error():
     draws = PatientBootstrap(np.arange(200), draws=4000).means(values)
     assert draws[0] == pytest.approx(values.mean())
     assert draws.std() == pytest.approx(stats.sem(values), rel=0.05)
+
+
+def test_intervals_cover_where_a_few_patients_have_most_scans():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(300):
+        counts = rng.lognormal(np.log(20) - 1.5**2 / 2, 1.5, 400).round().clip(1, 800).astype(int)
+        patients = np.arange(400).repeat(counts)
+        hits = rng.random(len(patients)) < rng.beta(0.95, 0.05, 400)[patients]
+        found = PatientBootstrap(patients, draws=100).share(hits)
+        covered.append(found.low <= 0.95 <= found.high)
+    assert np.mean(covered) >= 0.94

@@ -52,3 +52,28 @@ def test_a_patient_with_many_scans_counts_once():
     layer, scores = Triage(), [1.0, 2.0, 3.0, *[9.0] * 50]
     layer.adapt(scores, scores, patients=[0, 1, 2, *[3] * 50], entropy_quantile=0.5)
     assert float(layer.max_entropy) == 2
+
+
+@pytest.mark.parametrize(
+    ("changes", "several", "expected"),
+    [
+        ({"ood_score": 500.0}, False, (Decision.REFER, Reason.UNFAMILIAR)),
+        ({"ood_score": 500.0}, True, (Decision.TRUST, Reason.CONFIDENT)),
+        ({"unreadable": 0.6}, True, (Decision.REJECT, Reason.UNREADABLE)),
+        ({"novelty": 9.0}, True, (Decision.REJECT, Reason.UNLIKE_ANY_SCAN)),
+        ({"novelty": 5.0}, True, (Decision.REFER, Reason.UNUSUAL)),
+        ({"other_disease": np.nan}, True, (Decision.REFER, Reason.OTHER_DISEASE)),
+    ],
+)
+def test_with_a_readable_head_only_a_model_of_several_sources_trusts_the_unfamiliar(
+    changes, several, expected
+):
+    limits = {"unreadable": 0.5, "far": 8.0, "novelty": 4.0, "other_disease": 0.5}
+    layer = Triage(
+        limits={f"{k}_threshold": x for k, x in limits.items()}, trusts_unfamiliar=several
+    )
+    layer.adapt(entropy=[1.0], ood_score=[100.0])
+    scores = CLEAR | {"unreadable": 0.1, "novelty": 1.0, "other_disease": 0.1} | changes
+    found = layer({name: np.array([value]) for name, value in scores.items()})
+    assert (int(found["decision"][0]), int(found["reason"][0])) == expected
+    assert bool(found["familiar"][0]) == ("ood_score" not in changes)

@@ -1,0 +1,48 @@
+"""One run on two sources, with a partial label and a spare class."""
+
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import octkeras
+from octkeras.data.listing import list_dataset
+from octkeras.data.phantoms import draw_phantom
+
+
+@pytest.fixture(scope="module")
+def outcome(phantoms, clinic, tiny, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sources")
+    for path in list_dataset(shutil.copytree(clinic, folder / "pale"))["path"]:
+        Image.open(path).point(lambda grey: 40 + 0.7 * grey).save(path)
+    (folder / "data.toml").write_text(
+        f"[sources.plain]\npath = '{phantoms}'\n[sources.pale]\npath = 'pale'\n"
+        "labels = { CNV = ['CNV', 'DRUSEN'] }\n"
+    )
+    return octkeras.train(folder / "data.toml", folder / "run", **tiny, spare_classes="DME")
+
+
+def test_the_report_is_by_source_and_a_partial_label_is_right_as_either_class(outcome):
+    assert outcome.metadata.classes == ("CNV", "DRUSEN", "NORMAL")
+    assert (
+        list(outcome.metrics["by_source"])
+        == list(outcome.metadata.fitted.sources)
+        == ["pale", "plain"]
+    )
+    assert outcome.metrics["data"]["partial"] == ["CNV|DRUSEN"]
+    assert outcome.metrics["conformal"]["by_class"]["CNV|DRUSEN"]["by_patient"]["value"] > 0.7
+    assert "coverage leaves out DME" in outcome.summary()
+
+
+@pytest.mark.parametrize("file", ["model.onnx", "model.keras"])
+def test_the_three_questions_are_answered_apart(outcome, file):
+    rng, model = np.random.default_rng(5), octkeras.load(outcome.path / file)
+
+    def rows(label, change=lambda scans: scans):
+        return model.predict(change(np.stack([draw_phantom(label, rng) for _ in range(20)])))
+
+    assert (rows("NORMAL", lambda scans: scans[:, ::-1])["decision"] == "reject").mean() > 0.9
+    assert rows("DME")["reason"].str.contains("does not know").mean() > 0.7
+    dim = rows("NORMAL", lambda scans: scans // 2)
+    assert (~dim["familiar"] & (dim["decision"] != "reject")).mean() > 0.5
