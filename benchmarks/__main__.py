@@ -17,10 +17,10 @@ from benchmarks.bench import COMPACT, Bench
 from benchmarks.inputs import Inputs
 
 DEFAULT = (
-    *("startup", "audit", "predict", "verdict", "serve"),
+    *("startup", "audit", "predict", "eyes", "monitor", "verdict", "serve"),
     *("explain", "calibrate", "evaluate", "export", "train"),
 )
-SLOW = ("overhead", "mapie", "pipeline", "accuracy", "memory")
+SLOW = ("finetune", "overhead", "mapie", "pipeline", "accuracy", "memory")
 
 
 def parser() -> argparse.ArgumentParser:

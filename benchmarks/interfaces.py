@@ -25,15 +25,15 @@ def call(
     if interface == PYTHON:
         return Job(PYTHON, partial(_in_python, verb, words, options, out))
     flags = [word for name, value in options.items() for word in _flag(verb, name, value)]
-    faults = verb == "audit"  # its status is 1 on finding one, which real data may hold
-    return Job(CLI, partial(in_shell, [*OCTKERAS, verb, *words, *flags], out, int(faults)))
+    finding = {"audit": 1, "monitor": 3}.get(verb, 0)  # a fault or drift, which is no failure
+    return Job(CLI, partial(in_shell, [*OCTKERAS, verb, *words, *flags], out, finding))
 
 
-def in_shell(words: Sequence[str], out: Path | None = None, worst_status: int = 0) -> Work:
+def in_shell(words: Sequence[str], out: Path | None = None, finding: int = 0) -> Work:
     def work() -> None:
         line = [*words, *(["--out", _fresh(out)] if out else [])]
         done = subprocess.run(line, capture_output=True, text=True, check=False)
-        if not 0 <= done.returncode <= worst_status or "Traceback" in done.stderr:
+        if done.returncode not in (0, finding) or "Traceback" in done.stderr:
             raise RuntimeError(f"Status {done.returncode}: {done.stderr[-2000:]}\nFrom: {line}")
 
     return work

@@ -8,7 +8,7 @@ worker or this script is killed, run it again: no row is lost or doubled.
 import argparse
 import hashlib
 import json
-import os
+from collections.abc import Iterator
 from itertools import batched
 from pathlib import Path
 
@@ -31,7 +31,7 @@ def predict_part(predictor: octkeras.Predictor, sources: list[str], out: Path, n
     """Write one part of each table. The eyes' comes last, and so marks the part as done."""
     scans = []
 
-    def noted():
+    def noted() -> Iterator[object]:
         for verdict in predictor.verdicts(sources):
             scans.append(verdict.row)
             yield verdict
@@ -86,9 +86,7 @@ def main(model: str, archive: Path, out: Path, scheduler: str | None, folders: i
         tasks = [client.submit(predict_part, shared, it, out, name) for name, it in waiting.items()]
         done = tqdm(as_completed(tasks), total=len(tasks), disable=None)
         scans = sum(task.result() for task in done)
-    print(
-        f"Predicted {scans:,} scans in {len(waiting):,} of {len(parts):,} parts. Read {os.fspath(out)}."
-    )
+    print(f"Predicted {scans:,} scans in {len(waiting):,} of {len(parts):,} parts. Read {out}.")
 
 
 if __name__ == "__main__":

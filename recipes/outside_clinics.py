@@ -65,9 +65,7 @@ def heatmap(predictor: octkeras.Predictor, duke: Path) -> None:
             peak = cv2.resize(verdict.outputs["heatmap"], fluid.shape[::-1]).argmax()
             distances = cv2.distanceTransform(np.uint8(~fluid), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
             hits.append(distances.flat[peak] <= NEAR)
-    print(
-        f"\nThe heatmap's peak is within {NEAR} px of the fluid in {sum(hits)} of {len(hits)} scans."
-    )
+    print(f"\nThe heatmap peaks within {NEAR} px of fluid in {sum(hits)} of {len(hits)} scans.")
 
 
 def main(model: str, outside: Path, octid: Path | None) -> None:

@@ -31,7 +31,8 @@ def run_light(statement):
         for name, owners in packages_distributions().items()
         if not kept & set(map(canonicalize_name, owners))
     ]
-    program = f"import sys; sys.modules.update(dict.fromkeys({hidden})); from octkeras.cli import main; {statement}"
+    program = f"import sys; sys.modules.update(dict.fromkeys({hidden}));"
+    program += f"from octkeras.cli import main; {statement}"
     return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
 
 

@@ -15,4 +15,5 @@ def rows(bench: Bench) -> Iterator[Row]:
             for way in interfaces
         ]
         floor, figures = bench.against_floor(scans, jobs)
-        yield from (Row("calibrate", scans, figure, floor) for figure in figures)
+        target = 1.5 if len(scans) >= 2000 else None
+        yield from (Row("calibrate", scans, figure, floor, cost=target) for figure in figures)

@@ -12,4 +12,5 @@ def rows(bench: Bench) -> Iterator[Row]:
     for scans, interfaces in bench.pairs(bench.one, bench.jpegs(), bench.volumes(1 / 4)):
         jobs = [call(way, "evaluate", model, scans.labelled, out=out) for way in interfaces]
         floor, figures = bench.against_floor(scans, jobs)
-        yield from (Row("evaluate", scans, figure, floor) for figure in figures)
+        target = 1.5 if len(scans) >= 2000 else None
+        yield from (Row("evaluate", scans, figure, floor, cost=target) for figure in figures)

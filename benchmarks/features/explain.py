@@ -18,6 +18,7 @@ from benchmarks.interfaces import CLI, ONNX, PYTHON, call
 from benchmarks.measuring import Figure, Job, Work, started
 from benchmarks.networks import network_of
 from benchmarks.table import Row
+from octkeras.runs.model_files import resolve
 
 BATCH = 8
 CASES = (
@@ -48,9 +49,9 @@ def _maps(bench: Bench) -> Iterator[Row]:
                 yield Row(feature, given, ours, replace(theirs, name="a compiled Keras pass"))
                 continue
             yield Row(feature, given, ours, _with_likeness(theirs, ours), speed=2)
-            if method == "grad-cam":
+            if method == "score-cam":
                 [graph] = bench.race(Job(ONNX, partial(_in_graph, bench.model, scans[:count])))
-                yield Row(feature, given, graph, _with_likeness(theirs, graph), speed=2)
+                yield Row(feature, given, graph, _with_likeness(theirs, graph), speed=5)
 
 
 def _with_likeness(theirs: Figure, ours: Figure) -> Figure:
@@ -63,8 +64,17 @@ def _enlarged(maps: np.ndarray, scans: np.ndarray) -> np.ndarray:
 
 
 def _in_graph(model: str, scans: np.ndarray) -> Work:
+    """Score-CAM as `explain` runs it: its masked scans go through the deployed graph."""
+    from octkeras.evaluation.explanations import Explainer
+
     predictor = octkeras.load(model)
-    return lambda: _enlarged(predictor.run([scans])["heatmap"], scans)
+    explainer, outputs = Explainer(resolve(model), predictor), predictor.run([scans])
+
+    def work(method: str = "score-cam") -> np.ndarray:
+        return _enlarged(explainer.cams(scans, outputs, [method], "features")[method], scans)
+
+    work("grad-cam++")
+    return work
 
 
 def _ours(path: Path, scans: np.ndarray, classes: np.ndarray) -> Work:

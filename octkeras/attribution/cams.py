@@ -50,8 +50,13 @@ def cams(
     layer: str = "features",
     classes: ArrayLike | None = None,
     logits: str | None = None,
+    scorer: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> dict[str, np.ndarray]:
-    """`cam` by several methods, which share one forward and backward pass."""
+    """`cam` by several methods, which share one forward and backward pass.
+
+    Args:
+        scorer: Gives the logits of Score-CAM's masked scans faster than Keras would.
+    """
     if unknown := set(methods) - set(METHODS):
         raise OctkerasError(f"method must be one of {', '.join(METHODS)}, not {unknown.pop()!r}.")
     probe = _probe(model, layer, logits)
@@ -64,7 +69,9 @@ def cams(
         for method in methods:
             if method == "score-cam":
                 each = zip(batch, features, targets, strict=True)
-                weights = np.stack([_score_weights(probe, *one) for one in each])
+                weights = np.stack(
+                    [_score_weights(probe, scorer or probe.logits, *one) for one in each]
+                )
             else:
                 weights = _GRADIENT_WEIGHTS[method](features, gradients)
             maps[method].append(probe.uncrop(np.asarray(weighted_map(features, weights)), batch))
@@ -91,7 +98,11 @@ _GRADIENT_WEIGHTS = {
 
 
 def _score_weights(
-    probe: _Probe, scan: np.ndarray, features: np.ndarray, target: int
+    probe: _Probe,
+    logits: Callable[[np.ndarray], np.ndarray],
+    scan: np.ndarray,
+    features: np.ndarray,
+    target: int,
 ) -> np.ndarray:
     """The class's probability with the scan seen through each channel (Wang et al., 2020)."""
     height, width, _ = scan.shape
@@ -107,9 +118,7 @@ def _score_weights(
         masks = down @ views[group] @ across.T
         masks -= masks.min(axis=(1, 2), keepdims=True)
         masks /= masks.max(axis=(1, 2), keepdims=True) + 1e-7
-        scores[group] = special.log_softmax(probe.logits(scan * masks[..., None]), axis=1)[
-            :, target
-        ]
+        scores[group] = special.log_softmax(logits(scan * masks[..., None]), axis=1)[:, target]
     # In proportion to the probabilities, which a saturated softmax would all round to 0.
     return np.exp(scores - scores.max()) if len(live) else np.zeros_like(scores)
 

@@ -66,7 +66,7 @@ def parser() -> argparse.ArgumentParser:
     add("--out", metavar="DIR", required=True)
     add("--ood", metavar="FOLDER", help="images that ought to be rejected")
     add("--by", choices=("scan", "eye"), help="what the labels are of; default: as the data show")
-    add("--score-cam", action="store_true", help="add Score-CAM, which is slow")
+    add("--score-cam", action="store_true", help="add Grad-CAM, Grad-CAM++ and Score-CAM")
     add("--faithfulness", type=int, metavar="N", help="scans a class to explain; default: 10")
 
     add = command("predict", "give each scan a verdict", "model", "scans").add_argument

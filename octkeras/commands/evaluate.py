@@ -43,9 +43,9 @@ def evaluate(
 
     Args:
         ood: A folder of images that ought to be rejected.
-        score_cam: Add Score-CAM, which takes a forward pass for each channel of each scan.
+        score_cam: Add Grad-CAM, Grad-CAM++ and Score-CAM to the model's own heatmap. They need
+            TensorFlow, and the last a forward pass for each channel of each scan.
         faithfulness: On how many scans of each class explanations are scored. The paper's is 50.
-            With 0, an ONNX model is evaluated without TensorFlow.
         by: What the labels are of. By default eyes, if any is on a volume or an export's folder.
     """
     if faithfulness < 0:

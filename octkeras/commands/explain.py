@@ -66,7 +66,7 @@ def _explain(
 ) -> Outcome:
     """Write into `folder` what will be published in `out`."""
     predictor = open_files(files)
-    explainer = Explainer(files, predictor.metadata)
+    explainer = Explainer(files, predictor)
     methods = methods or ["grad-cam" if layers else predictor.metadata.heatmap]
     layers = layers or ["features"]
     rows, galleries, errors, embeddings = list[Row](), list[Gallery](), [], []

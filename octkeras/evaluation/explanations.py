@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from octkeras.attribution.overlays import overlay
-from octkeras.contract import ATTENTION, Metadata, OctkerasError
+from octkeras.contract import ATTENTION, OctkerasError
 from octkeras.data.prepare import prepare
+from octkeras.deploy.predictor import Predictor
 from octkeras.evaluation.gallery import Picture
 from octkeras.runs.folder import BOOSTER
 from octkeras.runs.model_files import ModelFiles
@@ -31,8 +32,8 @@ NAMES = {
 class Explainer:
     """Explains one model. TensorFlow is imported only for what the ONNX graph cannot give."""
 
-    def __init__(self, files: ModelFiles, metadata: Metadata) -> None:
-        self.files, self.metadata = files, metadata
+    def __init__(self, files: ModelFiles, predictor: Predictor) -> None:
+        self.files, self.metadata, self.graph = files, predictor.metadata, predictor.graph
         self.booster_path = files.run.file(BOOSTER) if files.run else None
 
     @cached_property
@@ -79,8 +80,12 @@ class Explainer:
             network, classes = self.network, outputs["probabilities"].argmax(axis=1)
             from octkeras.attribution.cams import cams
 
-            maps |= cams(network, scans, rest, layer=layer, classes=classes)
+            scorer = self._logits if self.metadata.head == "softmax" else None
+            maps |= cams(network, scans, rest, layer=layer, classes=classes, scorer=scorer)
         return {method: maps[method] for method in methods}
+
+    def _logits(self, masked: np.ndarray) -> np.ndarray:
+        return self.graph(np.rint(masked).astype(np.uint8))["logits"]
 
     def attention(self, scans: np.ndarray, outputs: Mapping[str, Any]) -> Maps:
         """The graph's own attention maps or, if it gives none, those that Keras finds."""

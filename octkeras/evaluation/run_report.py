@@ -79,7 +79,7 @@ def report_on(
         evidence = replace(evidence, history=files.run.history() if files.run else None)
     except OctkerasError as error:
         evidence = _omitting(evidence, f"The training curves. {error}")
-    explainer = Explainer(files, metadata)
+    explainer = Explainer(files, predictor)
     evidence = replace(
         evidence,
         galleries=list(_errors(evidence, table, explainer)),
@@ -128,7 +128,7 @@ def _with_maps(
     sample = np.concatenate([group[: request.per_class] for group in groups])
     scans, outputs = pixels[table.index[sample]], _at(evidence.outputs, sample)
 
-    by_keras = list(NAMES)[1 : 3 + request.score_cam] if has_weights else []
+    by_keras = list(NAMES)[1:] if has_weights and request.score_cam else []
     methods = list(dict.fromkeys([evidence.metadata.heatmap, *by_keras]))
     maps = explainer.cams(scans, outputs, methods, "features")
     attention = explainer.attention(scans, outputs)
@@ -147,7 +147,7 @@ def _with_maps(
         scan, one = _reread(table, group[0]), slice(i, i + 1)
         pictures = [Picture(scan, _caption(evidence, table, group[0]))]
         pictures += [Picture(overlay(scan, maps[m][i]), NAMES[m]) for m in methods]
-        for layer in attention.keys() & {"cbam1"} if has_weights else ():
+        for layer in attention.keys() & {"cbam1"} if by_keras else ():
             [heat] = explainer.cams(scans[one], _at(outputs, one), ["grad-cam"], layer)["grad-cam"]
             pictures.append(Picture(overlay(scan, heat), f"Grad-CAM at {layer}"))
         pictures += [picture for _, picture in attention_pictures(scan, attention, i)]
@@ -162,7 +162,7 @@ def _with_maps(
         reason = "they need Keras weights, and an ONNX file has none. Evaluate the run folder."
         evidence = _omitting(evidence, f"Grad-CAM++ and Score-CAM: {reason}")
     elif not request.score_cam:
-        evidence = _omitting(evidence, "Score-CAM, which is slow. Ask with `score_cam=True`.")
+        evidence = _omitting(evidence, "The other CAMs, which are slow. Ask with `score_cam=True`.")
     return replace(
         evidence,
         faithfulness=scores,

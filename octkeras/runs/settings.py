@@ -94,6 +94,7 @@ class Settings(Rules):
     # Fitting
     warmup_epochs: Count = 0
     epochs: Count = 40
+    small_epochs: Count = 0
     batch_size: Annotated[int, Range(2, math.inf, "a whole number from 2")] = 32
     learning_rate: Annotated[float, Range(1e-12, math.inf, "a number above 0")] = 5e-4
     backbone_learning_rate: Amount | None = 5e-5

@@ -6,13 +6,16 @@ This is a loop of its own because `model.fit` fails under `MultiWorkerMirroredSt
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from octkeras.contract import OctkerasError
 from octkeras.data.examples import Examples
+from octkeras.models.graph import replay
 from octkeras.models.tracing import backbone_layers
 from octkeras.runs.settings import Settings
 from octkeras.training import hardware
@@ -22,6 +25,8 @@ from octkeras.training.networks import Builder
 from octkeras.training.optimizer import TwoRateAdamW
 from octkeras.training.pipeline import Shard, plain_batches, training_batches
 from octkeras.training.teachers import distillation_loss, open_teachers, soft_labels
+
+SMALL = 4 / 7  # of the side, and so a third of the work
 
 
 def make_optimizer(model: keras.Model, settings: Settings | None = None) -> TwoRateAdamW:
@@ -39,6 +44,19 @@ def make_optimizer(model: keras.Model, settings: Settings | None = None) -> TwoR
 
 def by_head(outputs: Any) -> dict[str, Any]:
     return outputs if isinstance(outputs, dict) else {"main": outputs}
+
+
+def _on_small_scans(model: keras.Model) -> keras.Model:
+    """The same layers behind a resize, which any network that pools globally can take."""
+    scans = keras.Input(model.input_shape[1:])
+    size = [max(round(side * SMALL / 32), 1) * 32 for side in scans.shape[1:3]]
+    try:
+        small = keras.layers.Resizing(*size, antialias=True, dtype="float32")(scans)
+        return keras.Model(scans, replay(model, small)[0])
+    except ValueError as error:
+        raise OctkerasError(
+            f"{model.name} takes only one size. Leave out `small_epochs`."
+        ) from error
 
 
 @dataclass(frozen=True)
@@ -73,15 +91,20 @@ class Trainer:
                 self.optimizer = keras.optimizers.LossScaleOptimizer(self.adamw)
             self.optimizer.build(model.trainable_variables)
         xla = hardware.use_xla(settings.xla)
-        self._learn = self._compile(self._learn_from, xla)
-        self._score = self._compile(lambda *batch: self._measure(*batch, training=False), xla)
+        self._learn = self._compile(partial(self._learn_from, model), xla)
+        self._score = self._compile(partial(self._measure, model, training=False), xla)
+        if settings.small_epochs:
+            self._learn_small = self._compile(
+                partial(self._learn_from, _on_small_scans(model)), xla
+            )
 
     def train_epoch(self, epoch: int, rates: np.ndarray) -> Iterator[np.ndarray]:
         """Take a step at each learning rate. Yields each scan's loss and hit, `[batch, 2]`."""
         batches = self._shard(lambda s: training_batches(self.train, self.settings, epoch, s))
+        learn = self._learn_small if epoch <= self.settings.small_epochs else self._learn
         for rate, batch in zip(rates, batches, strict=True):
             self.adamw.learning_rate.assign(rate)
-            yield self._learn(batch).numpy()
+            yield learn(batch).numpy()
 
     def validate(self, examples: Examples) -> np.ndarray:
         """The mean loss and the accuracy."""
@@ -89,8 +112,10 @@ class Trainer:
         measures = np.concatenate([self._score(batch) for batch in batches])
         return measures[: len(examples)].mean(axis=0)
 
-    def _measure(self, scans: tf.Tensor, labels: tf.Tensor, *, training: bool) -> tf.Tensor:
-        outputs = by_head(self.model(scans := tf.cast(scans, tf.float32), training=training))
+    def _measure(
+        self, model: keras.Model, scans: tf.Tensor, labels: tf.Tensor, *, training: bool
+    ) -> tf.Tensor:
+        outputs = by_head(model(scans := tf.cast(scans, tf.float32), training=training))
         logits = {head: tf.cast(z, tf.float32) for head, z in outputs.items()}
         losses = {head: self.losses[head][1](labels, z) for head, z in logits.items()}
         if training and self.teachers:
@@ -103,10 +128,10 @@ class Trainer:
         hit = tf.reduce_sum(chosen * labels, -1) == tf.reduce_max(labels, -1)
         return tf.stack([loss, tf.cast(hit, tf.float32)], axis=1)
 
-    def _learn_from(self, scans: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    def _learn_from(self, model: keras.Model, scans: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         variables = self.model.trainable_variables
         with nullcontext() if hardware.has_gpu() else by_matrix_products():
-            measures = self._measure(scans, labels, training=True)
+            measures = self._measure(model, scans, labels, training=True)
         loss = self.optimizer.scale_loss(tf.reduce_sum(measures[:, 0]) / self.settings.batch_size)
         gradients = tf.gradients(loss, [variable.value for variable in variables])
         if self.strategy.num_replicas_in_sync > 1:
