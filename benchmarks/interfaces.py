@@ -54,7 +54,7 @@ def _in_python(
 
 def _flag(verb: str, name: str, value: object) -> list[str]:
     flag = name.replace("_", "-")
-    if verb == "train":
+    if verb == "train" and name != "recipe":
         return ["--set", f"{name}={value}"]
     if isinstance(value, list):
         return [f"--{flag.removesuffix('s')}", *value]

@@ -149,17 +149,12 @@ def _command(bench: Bench) -> Iterator[Row]:
     """The whole command, which also draws each map over its scan and writes it as a PNG file."""
     model = bench.accepting_model
     one, both = bench.smallest.only(bench.accepted(model)[:1]), (PYTHON, CLI)
-    cheap = {"methods": ["grad-cam"], "internals": False}
-    cases = [
-        ("grad-cam", cheap, one, both),
-        *(("grad-cam", cheap, *p) for p in bench.pairs(bench.jpegs(0.1), bench.volumes(0.1))),
+    cases: list[tuple] = [
+        ("default", {}, one, both),
+        *(("default", {}, *pair) for pair in bench.pairs(bench.jpegs(0.1), bench.volumes(0.1))),
         *(
-            (name, options, one, both if bench.full else [CLI])
-            for name, options in {
-                "grad-cam, attention and any SHAP": {},
-                "grad-cam++": cheap | {"methods": ["grad-cam++"]},
-                "score-cam": cheap | {"methods": ["score-cam"]},
-            }.items()
+            (name, {"methods": [name], "internals": False}, one, both if bench.full else [CLI])
+            for name in ("grad-cam++", "score-cam")
         ),
     ]
     for name, options, scans, interfaces in cases:

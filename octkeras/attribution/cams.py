@@ -1,5 +1,6 @@
 """Class activation maps. The methods differ only in how they weight a layer's channels."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Literal
 
