@@ -19,11 +19,11 @@ def process_tf_graph(graph: Any, **options: Any) -> Any:
     def less_one(context: Any, node: Any, name: str, arguments: list[str]) -> None:
         """Exact GELU needs 1 - Erf and CELU Exp - 1, for which ONNX has no one operator."""
         one = context.make_const(utils.make_name("one"), np.ones((), np.float32)).output[0]
-        inner = context.make_node(arguments[0], node.input).output[0]
+        inner = context.make_node("Erf" if node.type == "Erfc" else "Exp", node.input).output[0]
         context.replace_inputs(node, [one, inner] if node.type == "Erfc" else [inner, one])
         node.type = "Sub"
 
-    handlers = {"Erfc": (less_one, ["Erf"]), "Expm1": (less_one, ["Exp"])}
+    handlers = dict.fromkeys(("Erfc", "Expm1"), (less_one, ()))
     converted = tfonnx.process_tf_graph(graph, custom_op_handlers=handlers, **options)
     converted.topological_sort(converted.get_nodes())
     return converted

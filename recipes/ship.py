@@ -8,7 +8,6 @@ import octkeras
 from octkeras import experiments
 from octkeras.runs.finished import made_before
 from octkeras.runs.folder import HASHES, KERAS, ONNX, write_settings
-from octkeras.runs.workspace import staged
 
 # The test patients are another folder. 99% coverage would rest on the one hardest calibration scan.
 # Each entropy quantile trusts about 87% of the validation scans, with the classes weighted alike.
@@ -39,17 +38,16 @@ MODELS = {
         **SHIPPED,
     ),
 }
-CARD = "README.md"
 
 
 def main(data: str, out: Path, changes: dict[str, str], name: str, into: Path) -> None:
     settings, run, target = MODELS[name].replace(**changes), out / name, into / name
     if not made_before(run, data, settings):
         print(octkeras.train(data, run, **asdict(settings)).summary())
-    with staged(target, overwrite=True) as folder:
-        for file in (run / ONNX, run / KERAS, run / HASHES, *target.glob(CARD)):
-            shutil.copy(file, folder)
-        write_settings(folder, settings, data=None, listing=None)
+    target.mkdir(parents=True, exist_ok=True)
+    for file in (ONNX, KERAS, HASHES):
+        shutil.copy(run / file, target)
+    write_settings(target, settings, data=None, listing=None)
     print(f"Wrote {target}. Measure it for its card: python recipes/stress_test.py")
 
 

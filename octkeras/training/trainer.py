@@ -87,7 +87,7 @@ class Trainer:
             self.teachers = open_teachers(settings, train.classes, policy)
             self.adamw = self.optimizer = make_optimizer(model, settings)
             self.adamw.summed = True  # Keras would clip each replica's gradients before the sum
-            if policy == "mixed_float16":
+            if any(getattr(it, "compute_dtype", "") == "float16" for it in model.layers):
                 self.optimizer = keras.optimizers.LossScaleOptimizer(self.adamw)
             self.optimizer.build(model.trainable_variables)
         xla = hardware.use_xla(settings.xla)

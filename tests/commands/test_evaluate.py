@@ -54,7 +54,7 @@ def test_a_bare_onnx_file_says_what_it_could_not_do(run, clinic, tmp_path):
     Image.fromarray(noise).save(tmp_path / "noise/a.png")
     octkeras.evaluate(run / "model.onnx", clinic, tmp_path, ood=tmp_path / "noise", faithfulness=1)
     page = (tmp_path / "report.html").read_text()
-    assert "was not checked whether it was fitted" in page
+    assert "overlap with the training data could not be checked" in page
     assert "they need Keras weights" in page
 
 
@@ -68,7 +68,7 @@ def test_explain_draws_overlays_at_the_scans_own_size(run, clinic, tmp_path):
     assert list(rows["decision"][1:]) == ["reject", "error"]
     assert list(rows["pictures"][1:]) == ["", ""]
     names = rows["pictures"][0].split("|")
-    assert len(names) == 2 * 2 + 2  # two methods at two layers, and both CBAMs' attention
+    assert len(names) == 2 + 2  # two methods, and both CBAMs' attention
     assert {Image.open(tmp_path / name).size for name in names} == {Image.open(scan).size}
     assert len(outcome.errors) == 1
 
@@ -115,34 +115,39 @@ def test_each_scan_goes_through_the_graph_once(run, clinic, tmp_path, monkeypatc
 
     monkeypatch.setattr(onnxruntime.InferenceSession, "run", counting)
     outcome = octkeras.evaluate(run, data, tmp_path / "out", faithfulness=0)
-    assert "The most confident errors" in (tmp_path / "out/report.html").read_text()
+    assert "The errors" in (tmp_path / "out/report.html").read_text()
     assert outcome.metrics["localisation"]
     assert outcome.metrics["conformal"]["sweep"]
     assert len(passed) == len(set(passed)) == 120
 
 
-def test_neither_command_needs_tensorflow_for_what_the_graph_gives(shipped, clinic, tmp_path):
+def test_no_command_needs_tensorflow_for_what_the_graph_gives(shipped, clinic, tmp_path):
     code = """if True:
         import sys, octkeras
         model, data = sys.argv[1:]
-        octkeras.explain(model, data + "/CNV", "explained", internals=False)
+        octkeras.explain(model, data + "/CNV", "explained")
         assert "pandas" not in sys.modules
-        octkeras.evaluate(model, data, "report", faithfulness=0)
+        octkeras.evaluate(model, data, "report", faithfulness=1)
+        octkeras.calibrate(model, data, "calibrated")
         assert not {"tensorflow", "keras"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", code, shipped, clinic], cwd=tmp_path, check=True)
-    assert list(tmp_path.glob("explained/*grad-cam-features.png"))
+    assert list(tmp_path.glob("explained/*lesion-map.png"))
 
 
 def test_a_run_without_patient_data_leaves_out_its_scans_and_says_what_it_cannot_check(
     run, shipped, phantoms, tmp_path
 ):
-    outcome = octkeras.evaluate(shipped, phantoms, tmp_path / "report", faithfulness=1)
+    outcome = octkeras.evaluate(
+        shipped, phantoms, tmp_path / "report", faithfulness=1, score_cam=True
+    )
     rows, split = pd.read_csv(tmp_path / "report/scans.csv"), Run.open(run).split()
     assert set(rows["path"]) == set(split.query("split == 'test'")["path"])
-    assert "keeps no list of its patients" in outcome.summary()
+    assert "overlap with the training data could not be checked" in outcome.summary()
     assert "Grad-CAM++" in outcome.summary()
-    octkeras.explain(shipped, rows.query("decision != 'reject'")["path"].iloc[0], tmp_path)
+    octkeras.explain(
+        shipped, rows.query("decision != 'reject'")["path"].iloc[0], tmp_path, layers=["cbam1"]
+    )
     assert list(tmp_path.glob("*grad-cam-cbam1.png"))
 
 

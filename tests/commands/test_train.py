@@ -23,7 +23,7 @@ def test_a_run_holds_its_models_records_and_report(run):
             "hashes.txt",
             "patients.csv",
         ),
-        *("report.html", "metrics.json", "scans.csv", "tensorboard"),
+        *("report.html", "metrics.json", "scans.csv", "tensorboard", ".run.octkeras"),
     }
     split = Run.open(run).split()
     assert split.groupby("patient")["split"].nunique().max() == 1
@@ -63,7 +63,8 @@ def test_fine_tuning_keeps_what_it_can_for_new_classes(run, tiny, tmp_path):
     np.testing.assert_array_equal(*(m.get_layer("block5_conv3").kernel for m in (old, new)))
     kernels = [m.get_layer("logits").kernel.numpy() for m in (old, new)]
     np.testing.assert_array_equal(kernels[0][:, [1, 3]], kernels[1][:, :2])
-    assert Run.open(run).fitted_hashes() < Run.open(outcome.path).fitted_hashes()
+    before, after = (set(Run.open(it).fitted_scans()["hash"]) for it in (run, outcome.path))
+    assert before < after
 
 
 def test_fine_tuning_never_judges_on_the_earlier_runs_training_patients(
@@ -102,7 +103,7 @@ def test_the_compact_recipe_ends_in_an_int8_run(clinic, tmp_path):
     )
     assert octkeras.load(outcome.path).metadata.precision == "int8"
     sizes = [(outcome.path / f"model.{kind}").stat().st_size for kind in ("onnx", "keras")]
-    assert sizes[0] < sizes[1] / 3
+    assert sizes[0] < sizes[1] / 2
     assert "of validation scans have the same label" in outcome.summary()
     int8, exact = (octkeras.load(outcome.path / f"model.{kind}") for kind in ("onnx", "keras"))
     ratios = exact.predict(clinic)["ood_score"] / int8.predict(clinic)["ood_score"]

@@ -34,7 +34,11 @@ def test_the_file_is_standard_onnx_with_one_input(run, int8, which):
     model = onnx.load(int8 if which == "int8" else run / "model.onnx")
     onnx.checker.check_model(model, full_check=True)
     assert [(x.name, x.type.tensor_type.elem_type) for x in model.graph.input] == [("scan", 2)]
-    assert tuple(x.name for x in model.graph.output) == OUTPUTS
+    assert tuple(x.name for x in model.graph.output) == (
+        *OUTPUTS,
+        "attention_cbam1",
+        "attention_cbam2",
+    )
     assert {node.domain for node in model.graph.node} == {""}
 
 

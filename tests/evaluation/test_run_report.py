@@ -13,7 +13,14 @@ def test_trees_are_reported_without_keras_weights_when_nothing_is_explained(simu
     outputs = {**evidence.outputs, "embedding": np.zeros((8, 3))}
     predictor = Predictor(replace(evidence.metadata, head="trees"), lambda scans: outputs)
     table = pd.DataFrame(
-        {"path": "a.png", "frame": 0, "label": evidence.labels, "patient": evidence.patients}
+        {
+            "path": "a.png",
+            "frame": 0,
+            "marked": False,
+            "note": "",
+            "label": evidence.labels,
+            "patient": evidence.patients,
+        }
     )
     files = ModelFiles("trees", keras=tmp_path / "never-opened.keras")
     request = Request(title="", per_class=0)

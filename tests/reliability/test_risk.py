@@ -38,7 +38,7 @@ def test_certified_risk_is_exceeded_in_at_most_five_percent_of_draws():
     for _ in range(400):
         (guide, _), (test, ids) = clinic(rng, 200), clinic(rng, 900)
         rows = np.arange(len(ids))
-        chosen = Examples(rows, rows, rows, ids, ()).one_per_patient().rows
+        chosen = Examples(rows, rows, rows, ids, ids, ()).one_per_patient().rows
         try:
             threshold = certify(guide, Outcomes(*(x[chosen] for x in test)), 0.05)
         except OctkerasError:

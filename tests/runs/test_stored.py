@@ -11,12 +11,11 @@ import pytest
 import octkeras
 from octkeras.contract import FORMAT_VERSION
 from octkeras.runs.folder import Run
-from octkeras.runs.settings import RECIPES
 
 STORED = Path(__file__).with_name("stored")
 EVERY_RUN = pytest.mark.parametrize(
     "stored",
-    [STORED / f"v{n}" / recipe for n in range(1, FORMAT_VERSION + 1) for recipe in RECIPES],
+    sorted(STORED.glob("*/*/")),
     ids=lambda path: f"{path.parent.name}-{path.name}",
 )
 
@@ -32,7 +31,7 @@ def test_a_stored_model_gives_its_recorded_verdicts(stored, kind, tmp_path):
     # Processors round int8 differently.
     loose = kind == "onnx" and Run.open(stored).settings.precision == "int8"
     tolerance = 2e-2 if loose else 1e-3
-    pd.testing.assert_frame_equal(found, recorded, rtol=tolerance, atol=tolerance)
+    pd.testing.assert_frame_equal(found[recorded.columns], recorded, rtol=tolerance, atol=tolerance)
     assert recorded["decision"].nunique() > 1
 
 
@@ -41,7 +40,7 @@ def test_a_stored_run_keeps_its_records(stored):
     run = Run.open(stored)
     split = run.split()
     assert run.settings.recipe == stored.name
-    assert run.fitted_hashes() == set(split["hash"])
+    assert set(run.fitted_scans()["hash"]) == set(split["hash"])
     assert run.fitted_patients() == {run.data: set(split["patient"])}
     assert run.history()["epoch"].iloc[0] == 1
 

@@ -14,8 +14,9 @@ def flat(counts):
     pixels = (
         np.ones((len(labels), 16, 16, 1), np.uint8) * np.uint8(100 * labels)[:, None, None, None]
     )
-    rows = np.arange(len(labels))
-    return Examples(pixels, rows, labels, rows, tuple("abc"[: len(counts)]))
+    return Examples.of(
+        pixels, labels=labels, patients=range(len(labels)), classes="abc"[: len(counts)]
+    )
 
 
 def epoch(*arguments):
