@@ -62,7 +62,10 @@ def predict(
     def counted() -> Iterator[Row]:
         hidden = True if out is None and sys.stdout.isatty() else None
         verdicts = tqdm(
-            predictor.verdicts(scans, passed_over), unit=" scans", leave=False, disable=hidden
+            predictor.verdicts(scans, passed_over, sort=by == "eye"),
+            unit=" scans",
+            leave=False,
+            disable=hidden,
         )
         for row in predictor.summed(verdicts, by):
             decisions[row["decision"]] += 1

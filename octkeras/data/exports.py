@@ -72,10 +72,16 @@ class Found:
 type Sources = Source | Listed | Iterable[Source | Listed]
 
 
-def read_all(sources: Sources, passed_over: list[str] | None = None) -> Iterator[Found]:
-    """Decode in threads, in order. Files that hold no B-scan are added to `passed_over`."""
+def read_all(
+    sources: Sources, passed_over: list[str] | None = None, *, sort: bool = False
+) -> Iterator[Found]:
+    """Decode in threads, in order. Files that hold no B-scan are added to `passed_over`.
+
+    Args:
+        sort: Also put the files that were named one by one in natural order, as an eye needs.
+    """
     counts, arrays, last, folder = Counter[tuple[str, str | None]](), 0, None, None
-    for listed, scans in map_ahead(_begin, find_sources(sources), thread_count()):
+    for listed, scans in map_ahead(_begin, find_sources(sources, sort=sort), thread_count()):
         name = name_of(listed.source) if isinstance(listed.source, _KINDS) else ""
         if isinstance(listed.source, np.ndarray):
             name = f"array {(arrays := arrays + 1)}"
@@ -98,10 +104,10 @@ def read_all(sources: Sources, passed_over: list[str] | None = None) -> Iterator
             counts[case, tags.series] += 1
 
 
-def find_sources(sources: Sources) -> Iterator[Listed]:
+def find_sources(sources: Sources, *, sort: bool = False) -> Iterator[Listed]:
     for folder, group in groupby(files_of(sources), _folder):
         files: Iterable[Listed] = group
-        yield from files if folder is None else _in_order(list(files), folder)
+        yield from files if folder is None else _in_order(list(files), folder, sort)
 
 
 def files_of(sources: Sources) -> Iterator[Listed]:
@@ -145,7 +151,7 @@ def _folder(listed: Listed) -> str | None:
     return os.path.dirname(name_of(listed.source)) if has_name else None  # noqa: PTH120
 
 
-def _in_order(files: list[Listed], folder: str) -> Iterator[Listed]:
+def _in_order(files: list[Listed], folder: str, sort: bool) -> Iterator[Listed]:
     """One folder's files: those of an export's XML first, and DICOM by its instance numbers."""
     names = {id(it): os.path.basename(name_of(it.source)).casefold() for it in files}  # noqa: PTH119
     by_name, uploaded = {names[id(it)]: it for it in files}, isinstance(files[0].source, Upload)
@@ -176,7 +182,8 @@ def _in_order(files: list[Listed], folder: str) -> Iterator[Listed]:
     rest = [it for it in files if id(it) in names]
     if uploaded:
         rest = [it for it in rest if not (folder and _is_sent_clutter(it.source))]
-        rest = sorted(rest, key=lambda it: natural(names[id(it)])) if folder else rest
+    if sort and not files[0].stated:
+        rest.sort(key=lambda it: natural(names[id(it)]))
     if (
         len(rest) > 1
         and not rest[0].stated

@@ -17,7 +17,7 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from octkeras import __version__
-from octkeras.contract import INPUT, METADATA_KEY, OPSET, OUTPUTS, OctkerasError
+from octkeras.contract import INPUT, METADATA_KEY, OPSET, OctkerasError
 from octkeras.deploy.checksum import CHECKSUM_KEY, verify
 from octkeras.deploy.thresholds import THRESHOLD_WEIGHTS
 from octkeras.private_api import process_tf_graph
@@ -73,8 +73,7 @@ def _convert_tail(tail: Tail, trunk: onnx.ModelProto) -> onnx.GraphProto:
     """
 
     def one_scan(inputs: Mapping[str, Any]) -> dict[str, Any]:
-        outputs = tail({name.removeprefix("one/"): x[None] for name, x in inputs.items()})
-        outputs = {name: outputs[name] for name in OUTPUTS} | outputs
+        outputs = tail.verdict({name.removeprefix("one/"): x[None] for name, x in inputs.items()})
         return {f"out/{name}": tf.squeeze(x, 0) for name, x in outputs.items()}
 
     sources = trunk.graph.output

@@ -68,7 +68,7 @@ class Predictor:
         self, sources: Sources, *, by: By = "scan", passed_over: list[str] | None = None
     ) -> Iterator[Row]:
         """The same rows one at a time, in memory that does not grow with the scans."""
-        return self.summed(self.verdicts(sources, passed_over), by)
+        return self.summed(self.verdicts(sources, passed_over, sort=by == "eye"), by)
 
     def summed(self, verdicts: Iterable[Verdict], by: By) -> Iterator[Row]:
         if by == "eye":
@@ -87,9 +87,11 @@ class Predictor:
             raise OctkerasError(f"by must be 'scan', 'eye' or 'volume', not {by!r}.")
         return list(known[by])
 
-    def verdicts(self, sources: Sources, passed_over: list[str] | None = None) -> Iterator[Verdict]:
+    def verdicts(
+        self, sources: Sources, passed_over: list[str] | None = None, *, sort: bool = False
+    ) -> Iterator[Verdict]:
         """Each row with its scan and every output, the heatmap among them."""
-        found = batched(read_all(sources, passed_over), BATCH, strict=False)
+        found = batched(read_all(sources, passed_over, sort=sort), BATCH, strict=False)
         for verdicts in map_ahead(self._judge, found, _JUDGES):
             yield from verdicts
 

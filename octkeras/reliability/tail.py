@@ -34,6 +34,7 @@ class Tail(keras.layers.Layer):
         unit_length: Scale each of them to length 1.
         unreadable, novelty, other_disease: Adapted layers that give the outputs of these names.
         lesion_map: Gives the heatmap in place of Grad-CAM.
+        outputs: Give only these. A saved model finds them by their places, which must not move.
     """
 
     def __init__(
@@ -48,18 +49,19 @@ class Tail(keras.layers.Layer):
         novelty: MahalanobisScore | None = None,
         other_disease: Probe | None = None,
         lesion_map: LesionMap | None = None,
+        outputs: tuple[str, ...] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs | {"dtype": "float32", "name": "tail"})
         self.head, self.trees, self.lesion_map = head, trees, lesion_map
         self.unreadable, self.novelty, self.other_disease = unreadable, novelty, other_disease
-        self.reject_on, self.unit_length = tuple(reject_on), unit_length
+        self.reject_on, self.unit_length, self.outputs = tuple(reject_on), unit_length, outputs
 
         features = keras.Input(head.input_shape[1:])
-        outputs = head(features)
-        deployed = outputs["logits"] if trees is None else trees(outputs["embedding"])
+        found = head(features)
+        deployed = found["logits"] if trees is None else trees(found["embedding"])
         self.mc_dropout = MCDropout(keras.Model(features, deployed), max(metadata.mc_samples, 1))
-        self.grad_cam = GradCAM(keras.Model(features, outputs["logits"]))
+        self.grad_cam = GradCAM(keras.Model(features, found["logits"]))
         self.mahalanobis = MahalanobisScore(
             len(metadata.classes), adapted=bool(metadata.calibration)
         )
@@ -161,20 +163,31 @@ class Tail(keras.layers.Layer):
             maps["heatmap"] = to_unit_peak(maps["heatmap"])
         return maps
 
-    def call(self, trunk: dict[str, Any]) -> dict[str, Any]:
+    def verdict(self, trunk: dict[str, Any]) -> dict[str, Any]:
         verdict = self.decide(self.measure(trunk))
         verdict |= self.maps(trunk, top_class(verdict["probabilities"]))
         return {name: verdict[name] for name in OUTPUTS} | verdict
 
+    def call(self, trunk: dict[str, Any]) -> dict[str, Any]:
+        verdict = self.verdict(trunk)
+        return {name: verdict[name] for name in self.outputs or verdict}
+
     def get_config(self) -> dict[str, Any]:
         parts = {name: keras.saving.serialize_keras_object(getattr(self, name)) for name in _PARTS}
-        own = {"reject_on": self.reject_on, "unit_length": self.unit_length}
+        own = {
+            "reject_on": self.reject_on,
+            "unit_length": self.unit_length,
+            "outputs": self.outputs,
+        }
         return super().get_config() | parts | own | {"metadata": self.metadata.to_json()}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Tail:
         parts = {name: keras.saving.deserialize_keras_object(config.get(name)) for name in _PARTS}
-        config = config | parts | {"metadata": Metadata.from_json(config["metadata"])}
+        first_release = {"outputs": OUTPUTS[: OUTPUTS.index("familiar")]}
+        config = (
+            first_release | config | parts | {"metadata": Metadata.from_json(config["metadata"])}
+        )
         return cls(**config)
 
 

@@ -62,7 +62,10 @@ def split(
 
 def assemble(trunk: keras.Model, tail: Tail) -> keras.Model:
     scan = keras.Input(trunk.input_shape[1:], dtype="uint8", name=INPUT)
-    return keras.Model(scan, tail(trunk(keras.ops.cast(scan, "float32"))), name="verdict")
+    tail = tail.with_parts() if tail.outputs else tail
+    outputs = tail(trunk(keras.ops.cast(scan, "float32")))
+    tail.outputs = tuple(outputs)
+    return keras.Model(scan, outputs, name="verdict")
 
 
 def parts(verdict: keras.Model) -> tuple[keras.Model, Tail]:

@@ -29,7 +29,9 @@ def test_a_bad_file_gets_an_error_row_and_the_rest_go_on(run, scans, tmp_path, c
     assert main(["predict", str(run), str(tmp_path), str(scans[0])]) == 1
     printed = capsys.readouterr()
     cut, white, good = csv.DictReader(io.StringIO(printed.out))
-    assert list(good) == COLUMNS.split()
+    assert (
+        list(good)[: list(good).index("familiar")] == COLUMNS.split()
+    )  # those of the first release
     assert (cut["decision"], cut["label"]) == ("error", "")
     assert (white["decision"], white["label"]) == ("reject", "")
     assert white["reason"].startswith("unlike the training scans (distance")
@@ -47,9 +49,13 @@ def test_a_volume_and_an_array_give_their_scans_verdicts(run, scans, tmp_path):
     first, *rest = pages = [Image.open(path) for path in scans]
     first.save(tmp_path / "volume.tif", save_all=True, append_images=rest)
     model = octkeras.load(run)
-    expected = model.predict(scans).drop(columns=["path", "frame"])
+    expected = model.predict(scans).drop(columns=["path", "frame", "series", "slice"])
     for source in (tmp_path / "volume.tif", np.stack(pages)):
-        assert model.predict(source).drop(columns=["path", "frame"]).equals(expected)
+        assert (
+            model.predict(source)
+            .drop(columns=["path", "frame", "series", "slice"])
+            .equals(expected)
+        )
     out = tmp_path / "volumes.json"
     assert main(["predict", str(run), str(tmp_path), "--by", "volume", "--out", str(out)]) == 0
     [row] = json.loads(out.read_text())

@@ -91,7 +91,7 @@ def test_an_export_that_disagrees_with_keras_is_not_kept(run, tmp_path, monkeypa
 
 def test_a_newer_format_is_refused(run, tmp_path):
     model = onnx.load(run / "model.onnx")
-    [entry] = model.metadata_props
+    entry = model.metadata_props[0]
     entry.value = entry.value.replace('"format_version": 1', '"format_version": 2')
     onnx.save(model, tmp_path / "new.onnx")
     with pytest.raises(octkeras.OctkerasError, match=r"new\.onnx has format version 2.*Upgrade"):

@@ -45,6 +45,15 @@ def test_a_stored_run_keeps_its_records(stored):
     assert run.history()["epoch"].iloc[0] == 1
 
 
+@pytest.mark.parametrize("name", ["davisnet", "hybrid"])
+def test_a_stored_model_exports_with_its_verdicts_and_its_heatmap(name, tmp_path):
+    stored, scans = STORED / "v1" / name, np.load(STORED / "v1/scans.npy")[..., None]
+    again = octkeras.export(stored / "model.keras", tmp_path / "model.onnx").path
+    for found in (octkeras.load(it).graph(scans) for it in (again, stored / "model.keras")):
+        for output, expected in octkeras.load(stored).graph(scans).items():
+            np.testing.assert_allclose(found[output], expected, 1e-2, 3e-2, err_msg=output)
+
+
 def test_a_run_of_a_newer_format_is_refused(tmp_path):
     run = shutil.copytree(STORED / "v1/davisnet", tmp_path / "run")
     newer = {"format_version": FORMAT_VERSION + 1, "laid out": "otherwise"}

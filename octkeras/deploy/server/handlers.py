@@ -61,7 +61,9 @@ class Answerer:
         body, errors, rows = bytearray(b"["), [], 0
 
         def verdicts() -> Iterator[Verdict]:
-            for verdict in self.predictor.verdicts(uploads):
+            for verdict in self.predictor.verdicts(
+                uploads, sort=extras.cases or extras.by == "eye"
+            ):
                 if gone.is_set():
                     raise ClientDisconnect
                 yield verdict
