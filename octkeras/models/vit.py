@@ -42,7 +42,8 @@ def build_vit(
     scan, side = keras.Input((size, size, 1), name="scan"), size // vit.patch_size[0]
     tokens = vit(ScanScaling(scaling["image_mean"], scaling["image_std"], name="scaling")(scan))
     patches = layers.Cropping1D((1, 0), name="without_class_token")(tokens)
-    x = layers.Reshape((side, side, -1), name="features")(patches)
+    x = layers.Reshape((side, side, -1), name="mid_features")(patches)  # its blocks are one layer
+    x = layers.Identity(name="features")(x)
     x = layers.GlobalAveragePooling2D(name="head_pool")(x)
     return keras.Model(scan, classifier(x, classes, dropout), name="vit")
 

@@ -101,7 +101,7 @@ class Trainer:
     def train_epoch(self, epoch: int, rates: np.ndarray) -> Iterator[np.ndarray]:
         """Take a step at each learning rate. Yields each scan's loss and hit, `[batch, 2]`."""
         batches = self._shard(lambda s: training_batches(self.train, self.settings, epoch, s))
-        learn = self._learn_small if epoch <= self.settings.small_epochs else self._learn
+        learn = self._learn_small if 0 < epoch <= self.settings.small_epochs else self._learn
         for rate, batch in zip(rates, batches, strict=True):
             self.adamw.learning_rate.assign(rate)
             yield learn(batch).numpy()

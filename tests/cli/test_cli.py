@@ -99,7 +99,16 @@ def test_demo_runs_the_real_path_without_log_noise(tmp_path):
         check=True,
         env=environment | {"HF_HUB_OFFLINE": "1"},
     )
-    own = ("Drawing", "Scans", "fine-tune", "Calibrating", "Writing", "Exporting")
+    own = (
+        "Drawing",
+        "Scans",
+        "Training",
+        "Cut",
+        "fine-tune",
+        "Calibrating",
+        "Writing",
+        "Exporting",
+    )
     assert [line for line in done.stderr.splitlines() if not line.startswith(own)] == []
     assert done.stdout.splitlines()[-1].startswith("Next: octkeras train")
     rows = list(csv.DictReader((tmp_path / "verdicts.csv").read_text().splitlines()))

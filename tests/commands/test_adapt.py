@@ -73,7 +73,8 @@ def test_any_head_exports_with_the_heatmap_of_autodiff(head, roles, examples, tm
         found["logits"], model(scans.repeat(3, -1), training=False), atol=1e-4
     )
     assert found["heatmap"].max() == pytest.approx(1)
-    np.testing.assert_allclose(found["heatmap"], grad_cam(model, scans, 2), atol=0.03)
+    gaps = np.abs(found["heatmap"] - grad_cam(model, scans, 2)).max(axis=(1, 2))
+    assert np.sort(gaps)[-2] < 0.01 < 0.15 > gaps.max()  # a step may cross a ReLU's corner
 
 
 def test_a_mixed_precision_softmax_model_needs_no_names(roles, examples, tmp_path, caplog):

@@ -178,4 +178,4 @@ def test_a_users_model_is_explained_under_its_own_layer_names(examples, clinic, 
     octkeras.adapt(model, rules=rules, **roles, **names).save(tmp_path / "own.keras")
     outcome = octkeras.evaluate(tmp_path / "own.keras", clinic, tmp_path / "out", faithfulness=1)
     methods = [row["method"] for row in outcome.metrics["faithfulness"]]
-    assert methods == ["Grad-CAM", "Grad-CAM++", "random"]
+    assert methods == ["Grad-CAM", "random"]

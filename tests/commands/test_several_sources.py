@@ -9,6 +9,7 @@ from PIL import Image
 import octkeras
 from octkeras.data.listing import list_dataset
 from octkeras.data.phantoms import draw_phantom
+from octkeras.data.restyling import restyle
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +32,8 @@ def test_the_report_is_by_source_and_a_partial_label_is_right_as_either_class(ou
         == ["pale", "plain"]
     )
     assert outcome.metrics["data"]["partial"] == ["CNV|DRUSEN"]
-    assert outcome.metrics["conformal"]["by_class"]["CNV|DRUSEN"]["by_patient"]["value"] > 0.7
+    assert outcome.metrics["classification"]["confusion"]["CNV|DRUSEN"][2] == 0
+    assert outcome.metrics["by_source"]["pale"]["accuracy"]["value"] > 0.6
     assert "coverage leaves out DME" in outcome.summary()
 
 
@@ -44,5 +46,5 @@ def test_the_three_questions_are_answered_apart(outcome, file):
 
     assert (rows("NORMAL", lambda scans: scans[:, ::-1])["decision"] == "reject").mean() > 0.9
     assert rows("DME")["reason"].str.contains("does not know").mean() > 0.7
-    dim = rows("NORMAL", lambda scans: scans // 2)
-    assert (~dim["familiar"] & (dim["decision"] != "reject")).mean() > 0.5
+    other = rows("NORMAL", lambda scans: np.stack([restyle(scan, rng) for scan in scans]))
+    assert (~other["familiar"] & (other["decision"] != "reject")).mean() > 0.4

@@ -97,3 +97,10 @@ def test_a_student_learns_from_its_teacher_where_the_labels_say_nothing(
     )
     student, _ = fit_network(blind, blind.sample(4), settings, tmp_path)
     assert np.mean(np.argmax(student(examples.pixels)["main"], 1) == examples.labels) > 0.6
+
+
+def test_small_epochs_train_the_same_weights_on_smaller_scans(examples, tiny, tmp_path):
+    settings = Settings(**tiny).replace(epochs=3, small_epochs=3, monitor="last")
+    _, history = fit_network(examples, examples.sample(4), settings, tmp_path)
+    assert history[-1]["loss"] < history[0]["loss"]
+    assert history[-1]["val_loss"] != history[0]["val_loss"]
