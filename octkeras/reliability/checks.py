@@ -77,15 +77,23 @@ def teach_other_disease(represent: Represent, known: Sequence[Examples], spare: 
 def teach_lesion_map(
     trunk: Callable[[np.ndarray], Any], train: Examples, plain: Scores
 ) -> LesionMap:
-    layer = LesionMap(len(train.classes), name="lesion_map")
+    layer = LesionMap(len(train.classes), _shift(trunk, train), name="lesion_map")
     layer.adapt(plain["middle"], train.allowed)
-    few = train.sample(48)
-    plain_maps, mirrored = [
-        np.concatenate([trunk(scans[:, :, ::way].copy())["middle"] for scans in few.batches()])
-        for way in (1, -1)
-    ]
-    layer.align(plain_maps, mirrored, few.allowed.astype(np.float32))
     return layer
+
+
+def _shift(trunk: Callable[[np.ndarray], Any], train: Examples) -> float:
+    """How far, in cells, padding and strides move the middle map's answer to a dark stripe."""
+    [scans] = train.sample(32).batches(32)
+    width, striped = scans.shape[2], scans.copy()
+    places = np.linspace(0.3 * width, 0.7 * width, len(scans)).astype(int)
+    for scan, place in zip(striped, places, strict=True):
+        scan[:, place - 1 : place + 2] //= 4
+    answers = np.square(trunk(striped)["middle"] - trunk(scans)["middle"]).sum(axis=(1, 3))
+    cells = answers.shape[1]
+    gaps = np.arange(cells) + 0.5 - (places[:, None] + 0.5) * cells / width
+    answers = answers * (np.abs(gaps) < 2) + 1e-30
+    return round(float(np.median((answers * gaps).sum(axis=1) / answers.sum(axis=1))), 2)
 
 
 def _each_class(scans: Examples) -> Examples:

@@ -74,31 +74,22 @@ class LesionMap(Adaptable):
         self.set_weights([kernel.T, pooled.mean(axis=0)])
         self.adapted = True
 
-    def align(self, features: np.ndarray, mirrored: np.ndarray, classes: np.ndarray) -> None:
-        """Measure `shift`, which padding and strides cause, on scans and on their mirror images."""
-        self.shift = 0.0
-        one, other = (np.asarray(self(x, classes)) for x in (features, mirrored))
-        lags = np.linspace(-0.5, 0.5, 11)
-        moves = [_cubic(one.shape[2], 1, FINER * lag).T for lag in lags]
-        gaps = [np.abs(one @ move - (other @ move)[..., ::-1]).sum() for move in moves]
-        self.shift = round(float(lags[np.argmin(gaps)]), 2)
-
     def call(self, features: Any, classes: Any) -> Any:
         self.require_adapted()
         height, width, channels = features.shape[1:]
         weights = ops.expand_dims(ops.matmul(classes, self.kernel), -1)
         heat = ops.matmul(ops.reshape(features, (-1, height * width, channels)), weights)
         heat = ops.reshape(heat - ops.matmul(self.origin[None], weights), (-1, height, width))
-        down, across = (_cubic(cells, FINER, self.shift) for cells in (height, width))
+        down, across = (_cubic(cells, self.shift) for cells in (height, width))
         return to_unit_peak(ops.matmul(ops.matmul(down, heat), across.T))
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"classes": self.classes, "shift": self.shift}
 
 
-def _cubic(cells: int, times: int, shift: float) -> np.ndarray:
-    """The matrix `[times x cells, cells]` of Catmull-Rom interpolation."""
-    places = (np.arange(cells * times) + 0.5) / times - 0.5 + shift
+def _cubic(cells: int, shift: float) -> np.ndarray:
+    """The matrix `[FINER x cells, cells]` of Catmull-Rom interpolation."""
+    places = (np.arange(cells * FINER) + 0.5) / FINER - 0.5 + shift
     gap = np.abs(places.clip(0, cells - 1)[:, None] - np.arange(cells))
     near, far = (1.5 * gap - 2.5) * gap**2 + 1, ((2.5 - 0.5 * gap) * gap - 4) * gap + 2
     weights = np.where(gap < 1, near, np.where(gap < 2, far, 0))
