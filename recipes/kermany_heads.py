@@ -20,7 +20,7 @@ from octkeras.deploy.export import run_trunk
 from octkeras.deploy.precision import with_precision
 from octkeras.models.tracing import trace
 from octkeras.reliability.calibration import measurer
-from octkeras.reliability.checks import teach_lesion_map, teach_other_disease
+from octkeras.reliability.checks import teach_other_disease
 from octkeras.reliability.drift import references
 from octkeras.reliability.quantiles import quantile
 from octkeras.reliability.thresholds import decide
@@ -62,8 +62,8 @@ def main(model: str, data: Path, out: Path, level: float, left_out: bool) -> Non
         return probe, quantile(probe(usual), level, calibration.patients)
 
     probe, limit = head(OTHERS)
-    lesion_map = teach_lesion_map(run, train, represent(train, "Lesion map"))
-    tail = tail.with_parts(other_disease=probe, lesion_map=lesion_map)
+    tail.lesion_map.adapt(represent(train, "Lesion map")["middle"], train.allowed)
+    tail = tail.with_parts(other_disease=probe)
     fitted = replace(metadata.fitted, other_disease_threshold=limit)
     scores = decide(fitted, metadata.classes, measurer(tail.measure, run)(calibration, "Sources"))
     tail.set_calibration(replace(fitted, sources=references(calibration, scores)))

@@ -86,6 +86,21 @@ class Trace:
         vector = weighted[-1].inputs[0] if weighted else self.logits
         return vector if np.prod(vector.shape[1:-1]) == 1 else self.logits
 
+    def shift(self, name: str) -> float:
+        """How far, in cells, a map shows things below their place, as uneven padding makes it."""
+        grids: dict[int, tuple[float, float]] = {}  # the stride, and the first cell's centre
+        for layer, inputs, output in _leading_to(self.spatial(name), self.steps):
+            stride, centre = grids.get(id(inputs[0]), (1, 0))
+            window = getattr(layer, "pool_size", getattr(layer, "kernel_size", None))
+            if isinstance(layer, layers.ZeroPadding2D):
+                centre -= layer.padding[0][0] * stride
+            elif isinstance(window, tuple) and len(window) == 2:
+                step = layer.strides[0]
+                padding = max((output.shape[1] - 1) * step + window[0] - inputs[0].shape[1], 0) // 2
+                stride, centre = stride * step, centre + ((window[0] - 1) / 2 - padding) * stride
+            grids |= dict.fromkeys(map(id, keras.tree.flatten(output)), (stride, centre))
+        return ((stride - 1) / 2 - centre) / stride
+
     def _maps(self) -> list[str]:
         return [
             layer.name

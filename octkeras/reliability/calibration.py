@@ -12,7 +12,6 @@ from tqdm import tqdm
 from octkeras.data.examples import Examples, likeliest
 from octkeras.models.trees import TreeEnsemble
 from octkeras.reliability.checks import (
-    teach_lesion_map,
     teach_other_disease,
     teach_readability,
 )
@@ -71,8 +70,8 @@ def adapt_tail(
         tail.mahalanobis.adapt(plain["vector"], likeliest(plain["logits"], train.allowed))
         if boost:
             parts["trees"] = boost(plain["embedding"], train)
-        if teach and "middle" in plain:
-            parts["lesion_map"] = teach_lesion_map(trunk, train, plain)
+        if teach and tail.lesion_map:
+            tail.lesion_map.adapt(plain["middle"], train.allowed)
         several = len(set(train.sources)) > 1
         if teach and (several if rules.readable_head is None else rules.readable_head):
             layers, limits = teach_readability(

@@ -1,4 +1,4 @@
-"""Teach a tail its further checks and its lesion map, on a frozen trunk."""
+"""Teach a tail its further checks, on a frozen trunk."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,7 +10,7 @@ from octkeras.data.examples import Examples, likeliest
 from octkeras.data.restyling import restyle
 from octkeras.data.spoiling import SPOILERS
 from octkeras.reliability.mahalanobis import MahalanobisScore
-from octkeras.reliability.probe import LesionMap, Probe
+from octkeras.reliability.probe import Probe
 from octkeras.reliability.quantiles import quantile
 from octkeras.reliability.thresholds import Scores
 
@@ -72,28 +72,6 @@ def teach_other_disease(represent: Represent, known: Sequence[Examples], spare: 
 
     others = [summaries(spare.take(own)) for own in spare.allowed.T if own.any()]
     return _probe([np.concatenate(list(map(summaries, known))), *others], "other_disease")
-
-
-def teach_lesion_map(
-    trunk: Callable[[np.ndarray], Any], train: Examples, plain: Scores
-) -> LesionMap:
-    layer = LesionMap(len(train.classes), _shift(trunk, train), name="lesion_map")
-    layer.adapt(plain["middle"], train.allowed)
-    return layer
-
-
-def _shift(trunk: Callable[[np.ndarray], Any], train: Examples) -> float:
-    """How far, in cells, padding and strides move the middle map's answer to a dark stripe."""
-    [scans] = train.sample(32).batches(32)
-    width, striped = scans.shape[2], scans.copy()
-    places = np.linspace(0.3 * width, 0.7 * width, len(scans)).astype(int)
-    for scan, place in zip(striped, places, strict=True):
-        scan[:, place - 1 : place + 2] //= 4
-    answers = np.square(trunk(striped)["middle"] - trunk(scans)["middle"]).sum(axis=(1, 3))
-    cells = answers.shape[1]
-    gaps = np.arange(cells) + 0.5 - (places[:, None] + 0.5) * cells / width
-    answers = answers * (np.abs(gaps) < 2) + 1e-30
-    return round(float(np.median((answers * gaps).sum(axis=1) / answers.sum(axis=1))), 2)
 
 
 def _each_class(scans: Examples) -> Examples:

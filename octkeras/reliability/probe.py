@@ -54,7 +54,8 @@ class LesionMap(Adaptable):
     A middle layer sees less of the scan than the last, so its map stays on the lesion.
 
     Args:
-        shift: How far, in cells, the features lie below and right of what they describe.
+        shift: How far, in cells, the features lie below what they describe. Sideways, training
+            on mirrored scans has centred them.
     """
 
     def __init__(self, classes: int, shift: float = 0.0, **kwargs: Any) -> None:
@@ -80,7 +81,7 @@ class LesionMap(Adaptable):
         weights = ops.expand_dims(ops.matmul(classes, self.kernel), -1)
         heat = ops.matmul(ops.reshape(features, (-1, height * width, channels)), weights)
         heat = ops.reshape(heat - ops.matmul(self.origin[None], weights), (-1, height, width))
-        down, across = (_cubic(cells, self.shift) for cells in (height, width))
+        down, across = _cubic(height, self.shift), _cubic(width, 0)
         return to_unit_peak(ops.matmul(ops.matmul(down, heat), across.T))
 
     def get_config(self) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from octkeras.models.cutting import cut
 from octkeras.models.graph import join, output_shapes
 from octkeras.models.inference import share_machine
 from octkeras.models.tracing import Trace
+from octkeras.reliability.probe import LesionMap
 from octkeras.reliability.tail import Tail
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,12 @@ def split(
     vectors = [f"pooled_{i}" for i in range(len(maps))] + ["embedding"] * (
         len(maps) < len(reject_on)
     )
-    tail = Tail(head, metadata, reject_on=tuple(vectors), unit_length=unit_length)
+    lesion_map = None
+    if heatmap_on:
+        lesion_map = LesionMap(count, traced.shift(heatmap_on), name="lesion_map")
+    tail = Tail(
+        head, metadata, reject_on=tuple(vectors), unit_length=unit_length, lesion_map=lesion_map
+    )
     tail.build(output_shapes(trunk))
     log.info(
         f"Cut {traced.name} at {features}, a map of {' x '.join(map(str, head.input_shape[1:]))}. "

@@ -4,6 +4,7 @@ import pytest
 from keras import layers
 from scipy import special
 
+import octkeras
 from octkeras.contract import OctkerasError
 from octkeras.models.cutting import cut
 from octkeras.models.graph import join
@@ -65,3 +66,10 @@ def test_the_cut_is_not_inside_a_residual_block_nor_after_dropout():
 def test_a_wrong_name_lists_the_layers():
     with pytest.raises(OctkerasError, match=r"no layer 'features'.*early"):
         cut(trace(nested_rgb_model()), features="features")
+
+
+def test_a_maps_shift_follows_from_its_padding():
+    """A ResNet's cell 0 of 16 pixels is centred on pixel 2, and not on 7.5."""
+    options = {"weights": None, "size": 64}
+    assert trace(octkeras.build_compact(**options)).shift("mid_features") == 5.5 / 16
+    assert trace(octkeras.build_davisnet(width=1 / 16, **options)).shift("mid_features") == 0
