@@ -10,6 +10,7 @@ from octkeras.models.inference import dtype_policy
 from octkeras.runs.settings import Settings
 from octkeras.training import fit
 from octkeras.training.checkpoint import Checkpoint
+from octkeras.training.fit import fit_network
 from octkeras.training.networks import build_network
 from octkeras.training.trainer import Trainer
 
@@ -92,3 +93,11 @@ def test_a_fault_in_epoch_2_keeps_epoch_1(examples, settings, tmp_path, monkeypa
     kept = Checkpoint.load(tmp_path / "checkpoint.npz")
     assert len(kept.history) == 1
     assert all(np.isfinite(array).all() for array in kept.model)
+
+
+def test_a_gpus_defaults_train_on_a_cpu_too(examples, settings, tmp_path):
+    """XLA in bfloat16, in a process that asked for op determinism."""
+    settings = settings.replace(xla=True, policy="mixed_bfloat16", width=1 / 16, epochs=2)
+    tf.config.experimental.enable_op_determinism()
+    _, history = fit_network(examples, examples.sample(4), settings, tmp_path)
+    assert history[1]["loss"] < history[0]["loss"]
