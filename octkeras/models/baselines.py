@@ -1,4 +1,4 @@
-"""The five backbones that DAVis-Net's paper screens, under its common head."""
+"""The five backbones that DAVis-Net's paper screens, and two teachers, under its common head."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +11,7 @@ from keras import applications, layers
 from octkeras.contract import OctkerasError
 from octkeras.models import davisnet, resnet
 from octkeras.models.dinov2 import dinov2
+from octkeras.models.efficientnet import efficientnet
 from octkeras.models.framing import framed
 from octkeras.models.graph import replay
 from octkeras.models.inheriting import takes_runs
@@ -33,10 +34,11 @@ def build_baseline(
     """Build a plain classifier: grey scans `[batch, size, size, 1]` in 0-255 to logits.
 
     Args:
-        backbone: "vgg16", "resnet50", "densenet121", "xception", "efficientnetb3" or
-            "dinov2-small"; or "vit:" and a Hugging Face ViT's name or folder, for a linear head.
+        backbone: "vgg16", "resnet50", "densenet121", "xception", "efficientnetb3",
+            "dinov2-small" or "efficientnetv2-s"; or "vit:" and a Hugging Face ViT's name or
+            folder, for a linear head.
         weights: "pretrained" downloads ImageNet weights, and None starts at random. A path names
-            timm's `model.safetensors` for the first two, and Keras's `notop.h5` for the next three.
+            Keras's `notop.h5` for the third to the fifth, and `model.safetensors` for the others.
         crop_to_retina, standardize: As in `build_compact`.
     """
     if backbone.startswith("vit:"):
@@ -118,4 +120,5 @@ BACKBONES: dict[str, Callable[[Any, Weights], Any]] = {
         _application, applications.EfficientNetB3, IMAGENET, "block6a_expand_activation"
     ),
     "dinov2-small": dinov2,
+    "efficientnetv2-s": lambda scan, weights: efficientnet(scan, "efficientnetv2-s", weights, 0),
 }
