@@ -41,7 +41,7 @@ def fit_network(
     if settings.batch_size % (replicas := strategy.num_replicas_in_sync):
         raise OctkerasError(f"batch_size must be a multiple of the {replicas} replicas.")
     keras.utils.set_random_seed(settings.seed)
-    policy = hardware.policy(settings.policy)
+    policy = hardware.policy(settings.policy, settings.xla)
     with strategy.scope(), dtype_policy(policy):
         network = build_network(settings, train.classes, additions.builder)
     traced = trace(network, policy=None)

@@ -24,8 +24,14 @@ def has_gpu() -> bool:
     return bool(tf.config.list_logical_devices("GPU"))
 
 
-def policy(name: str) -> str:
-    return best_policy() if name == "auto" else name
+def policy(name: str, xla: bool | None) -> str:
+    """The policy to train in.
+
+    On a CPU, XLA widens bfloat16 convolutions to float32 anyway, and in TensorFlow 2.22 its
+    YNNPACK fusion of two of them returns garbage. So there, bfloat16 gives way to float32.
+    """
+    name = best_policy() if name == "auto" else name
+    return "float32" if name == "mixed_bfloat16" and xla and not has_gpu() else name
 
 
 def use_xla(asked: bool | None) -> bool:

@@ -21,7 +21,6 @@ from octkeras.runs.settings import Settings
 from octkeras.training import hardware
 from octkeras.training.filter_gradient import by_matrix_products
 from octkeras.training.losses import FocalLoss, class_weights, on_logits
-from octkeras.training.max_gradient import allowing_for_rounding
 from octkeras.training.networks import Builder
 from octkeras.training.optimizer import TwoRateAdamW
 from octkeras.training.pipeline import Shard, plain_batches, training_batches
@@ -83,7 +82,7 @@ class Trainer:
             "main": (1.0, main if loss is None else on_logits(loss, weights)),
             "aux": (settings.aux_weight, FocalLoss(0.0, weights, reduction=None)),
         }
-        policy = hardware.policy(settings.policy)
+        policy = hardware.policy(settings.policy, settings.xla)
         with self.strategy.scope():
             self.teachers = open_teachers(settings, train.classes, policy)
             self.adamw = self.optimizer = make_optimizer(model, settings)
@@ -131,7 +130,7 @@ class Trainer:
 
     def _learn_from(self, model: keras.Model, scans: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         variables = self.model.trainable_variables
-        with allowing_for_rounding(), nullcontext() if hardware.has_gpu() else by_matrix_products():
+        with nullcontext() if hardware.has_gpu() else by_matrix_products():
             measures = self._measure(model, scans, labels, training=True)
         loss = self.optimizer.scale_loss(tf.reduce_sum(measures[:, 0]) / self.settings.batch_size)
         gradients = tf.gradients(loss, [variable.value for variable in variables])

@@ -96,7 +96,7 @@ def test_a_fault_in_epoch_2_keeps_epoch_1(examples, settings, tmp_path, monkeypa
 
 
 def test_a_gpus_defaults_train_on_a_cpu_too(examples, settings, tmp_path):
-    """XLA in bfloat16, in a process that asked for op determinism."""
+    """XLA and bfloat16 are asked for, in a process that asked for op determinism."""
     settings = settings.replace(xla=True, policy="mixed_bfloat16", width=1 / 16, epochs=2)
     tf.config.experimental.enable_op_determinism()
     _, history = fit_network(examples, examples.sample(4), settings, tmp_path)
