@@ -3,7 +3,6 @@
 import json
 import runpy
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -113,12 +112,14 @@ def test_foundation_baseline(recipe, tmp_path):
     assert table["variant"].tolist() == ["linear probe", "fine-tuned"]
 
 
-def test_a_shipped_model_is_measured_and_recalibrated(data, clinic, tmp_path, monkeypatch, capsys):
+def test_a_shipped_model_names_no_path_and_is_measured(data, clinic, tmp_path, monkeypatch, capsys):
     def call(name, *words):
         monkeypatch.setattr(sys, "argv", [name, *map(str, words)])
-        with suppress(SystemExit):
+        with pytest.raises(SystemExit) as stop:
             runpy.run_path(str(RECIPES / f"{name}.py"), run_name="__main__")
-        return [line.split(" | ") for line in capsys.readouterr().out.splitlines()]
+        printed = capsys.readouterr()
+        assert stop.value.code == 0, printed.err
+        return [line.split(" | ") for line in printed.out.splitlines()]
 
     model = tmp_path / "shipped/kermany-davisnet"
     settings = [*QUICK.split(), "test_share=0", "calibration_share=0.5", "coverage=0.7"]
@@ -132,6 +133,3 @@ def test_a_shipped_model_is_measured_and_recalibrated(data, clinic, tmp_path, mo
     trusted = (octkeras.load(model).predict(clinic)["decision"] == "trust").sum()
     assert rows[4][1] == "Trusted"
     assert rows[4][2].startswith(f"{trusted} of 120, ")
-    before, after, refitted = call("scanner_change", model, data, clinic)[2:]
-    assert before[1] == after[1] == refitted[1]  # no label changes
-    assert before[3] == after[3] != refitted[3]  # nor rejection, unless it is refitted

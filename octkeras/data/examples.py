@@ -112,7 +112,7 @@ class Examples:
 def allowed_classes(labels: ArrayLike, classes: Sequence[str]) -> np.ndarray:
     """bool `[labels, classes]`: the classes that each label allows. An unknown one allows none."""
     names, which = np.unique(np.asarray(labels, str), return_inverse=True)
-    rows = [np.isin(classes, label_classes(name)) for name in names]
+    rows = [np.isin(list(classes), label_classes(name)) for name in names]
     return np.array(rows, bool).reshape(-1, len(classes))[which]
 
 

@@ -9,7 +9,7 @@ from keras import layers, ops
 
 from octkeras.models.tracing import trace_head
 
-STEP = 1 / 1024  # of the features' own size: small for a head, and large for float32's rounding
+STEP = 1 / 4096  # of the features' own size: small for a head, and large for float32's rounding
 _POOLS = (layers.GlobalAveragePooling2D, layers.GlobalMaxPooling2D)
 
 

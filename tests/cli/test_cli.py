@@ -113,4 +113,4 @@ def test_demo_runs_the_real_path_without_log_noise(tmp_path):
     assert done.stdout.splitlines()[-1].startswith("Next: octkeras train")
     rows = list(csv.DictReader((tmp_path / "verdicts.csv").read_text().splitlines()))
     assert sum(f"{row['label']}-" in row["path"] for row in rows if row["label"]) >= 16
-    assert rows[-1]["decision"] == "reject"
+    assert [row["decision"] for row in rows if "not-a-scan" in row["path"]] == ["reject"]

@@ -97,7 +97,7 @@ def test_a_wrong_calibration_label_is_named_with_the_way_out(run, clinic, tmp_pa
 
 
 def test_the_compact_recipe_ends_in_an_int8_run(clinic, tmp_path):
-    settings = {"weights": None, "size": 32, "epochs": 1, "coverage": 0.9, "test_share": 0}
+    settings = {"weights": None, "size": 64, "epochs": 1, "coverage": 0.9, "test_share": 0}
     outcome = octkeras.train(
         clinic, tmp_path / "run", recipe="compact", policy="float32", **settings
     )

@@ -62,10 +62,10 @@ def history(*accuracies):
     return [{"val_accuracy": accuracy, "val_loss": 1.0} for accuracy in accuracies]
 
 
-def test_rate_halves_after_three_flat_epochs_and_training_stops_after_seven():
+def test_rate_halves_on_the_fourth_flat_epoch_as_in_pytorch_and_training_stops_after_seven():
     rows, settings = history(0.5, 0.9, *[0.8] * 7), Settings()
     rates = [schedule.learning_rates(rows[:n], settings, 1)[0] for n in range(10)]
-    assert rates == [5e-4] * 5 + [2.5e-4] * 3 + [1.25e-4] * 2
+    assert rates == [5e-4] * 6 + [2.5e-4] * 4
     assert [schedule.should_stop(rows[:n], settings) for n in (8, 9)] == [False, True]
     assert schedule.best_epoch(rows, settings) == 1
 

@@ -64,7 +64,12 @@ def test_it_gives_predicts_rows_and_logs_nothing_of_the_patient(server, run, pha
     assert client.post("/Jane-Doe").status_code == 404
     process.terminate()
     log = re.sub(r" [\d.]+ s", "", process.stderr.read())
-    assert log.splitlines() == ["POST /predict 200", "POST /predict 200", "POST - 404"]
+    assert log.splitlines() == [
+        "POST /predict 200",
+        "POST /predict 200",
+        "POST - 404",
+        "Interrupted.",
+    ]
 
 
 def test_sigterm_finishes_the_request_in_flight(server, phantoms, eventually):
