@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import xgboost
 
 type Maps = dict[str, np.ndarray]
-FLAT = 0.25  # an attention map is flat if its range is under this share of its peak
+FLAT = 0.25  # an attention map is flat if its range is under this share of its scale
 NAMES = {
     "lesion-map": "Lesion map",
     "grad-cam": "Grad-CAM",
@@ -143,7 +143,7 @@ def attention_pictures(
 
 def _is_flat(attention: np.ndarray) -> bool:
     low, high = np.quantile(attention[attention > 0], [0.02, 0.98]) if attention.any() else (0, 0)
-    return bool(high - low <= FLAT * high)
+    return bool(high - low <= FLAT * (1 if attention.ndim == 2 else high))  # a gate is from 0 to 1
 
 
 def _sheet(pixels: np.ndarray, heads: np.ndarray, columns: int = 8) -> np.ndarray:

@@ -10,7 +10,7 @@ SIGNALS = {
     "variation_ratio": "Variation ratio",
     "mc_std": "Spread",
     "confidence": "Confidence",
-    "grad_cam": "Grad-CAM",
+    "grad_cam": "Heatmap",
     "attention": "Attention",
 }
 

@@ -176,7 +176,10 @@ def ood_scores(evidence: Evidence, foreign: np.ndarray) -> Figure:
         shares = np.histogram(values, edges)[0] / len(values)
         keys[name] = axes.stairs(shares, edges, fill=True, color=colour, alpha=0.65)
     if (threshold := evidence.metadata.fitted.ood_threshold) is not None:
-        keys["Rejected above"] = axes.axvline(threshold, color=INK, linestyle="--")
+        rejects = evidence.metadata.fitted.unreadable_threshold is None
+        keys["Rejected above" if rejects else "Unfamiliar above"] = axes.axvline(
+            threshold, color=INK, linestyle="--"
+        )
     axes.set(xlabel="Out-of-distribution score", ylabel="Share of the group")
     _percent(axes, "y")
     _legend(figure, keys)

@@ -122,7 +122,7 @@ def _with_maps(
 ) -> Evidence:
     """Score the CAMs on a seeded sample of each class, and show them on one scan of each."""
     if not request.per_class:
-        return _omitting(evidence, "Faithfulness and the maps by class: `faithfulness` was 0.")
+        return _omitting(evidence, "Faithfulness and the maps by class: they were not asked for.")
     rng, has_weights = np.random.default_rng(0), explainer.files.keras is not None
     groups = [rng.permutation(np.flatnonzero(mask)) for mask in evidence.groups.values()]
     sample = np.concatenate([group[: request.per_class] for group in groups])

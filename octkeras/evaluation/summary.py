@@ -145,4 +145,4 @@ def _faithfulness(metrics: Metrics) -> Iterator[str]:
     methods = (metrics["faithfulness"] or [])[:-1]  # the last row is the control
     for beats, verdict in ((True, "beat"), (False, "were not shown to beat")):
         if names := [row["method"] for row in methods if row["beats_chance"] == beats]:
-            yield f"Heatmaps from {', '.join(names)} {verdict} random maps."
+            yield f"The heatmaps ({', '.join(names)}) {verdict} random maps."
