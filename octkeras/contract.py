@@ -84,6 +84,8 @@ class Calibration:
         ood_threshold: The largest `ood_score` of a familiar scan. Above it a scan is rejected,
             unless the model has an `unreadable_threshold`.
         far_threshold, novelty_threshold: The `novelty` that gets a scan rejected, and referred.
+        added_classes: Labels that the checks for an unknown disease let pass, as the model
+            learned them later than those checks.
         trusts_unfamiliar: True only for a model that was trained on several sources.
         guaranteed: False where the coverage is an estimate from folds.
         sources: For each source of those scans, the averages that `monitor` compares with.
@@ -105,6 +107,7 @@ class Calibration:
     far_threshold: float | None = None
     novelty_threshold: float | None = None
     other_disease_threshold: float | None = None
+    added_classes: tuple[str, ...] = ()
     trusts_unfamiliar: bool = False
     guaranteed: bool = True
     sources: dict[str, Any] | None = None

@@ -33,6 +33,7 @@ def triage(
     max_ood_score: Any,
     max_spread: float | None,
     always_refer: Sequence[int],
+    added_classes: Sequence[int],
     limits: Mapping[str, float],
     trusts_unfamiliar: bool,
 ) -> dict[str, Any]:
@@ -44,18 +45,24 @@ def triage(
     """
     members = xp.where(scores["prediction_set"], 1.0, 0.0)
     familiar = scores["ood_score"] <= max_ood_score
-    allowed = xp.array([float(c not in always_refer) for c in range(label.shape[-1])], "float32")
+
+    def is_among(classes: Sequence[int]) -> Any:
+        marks = xp.array([float(c in classes) for c in range(label.shape[-1])], "float32")
+        return xp.sum(label * marks, axis=-1) > 0
+
     # Each rule says what passes, so that a NaN passes none.
     passes = {} if "unreadable_threshold" in limits else {Reason.UNLIKE_TRAINING: familiar}
     for name, (score, code) in _CHECKS.items():
         if name in limits:
             passes[code] = scores[score] <= limits[name]
+            if added_classes and code not in _REJECTING:
+                passes[code] = xp.logical_or(passes[code], is_among(added_classes))
     passes |= {
         Reason.EMPTY_SET: xp.sum(members, axis=-1) > 0,
         Reason.AMBIGUOUS_SET: xp.sum(members * (1 - label), axis=-1) < 1,
         Reason.HIGH_ENTROPY: scores["entropy"] <= max_entropy,
         Reason.HIGH_SPREAD: scores["mc_std"] <= or_infinity(max_spread),
-        Reason.ALWAYS_REFERRED: xp.sum(label * allowed, axis=-1) > 0,
+        Reason.ALWAYS_REFERRED: xp.logical_not(is_among(always_refer)),
     }
     if not trusts_unfamiliar:
         passes[Reason.UNFAMILIAR] = familiar

@@ -96,6 +96,7 @@ class Tail(keras.layers.Layer):
             fitted.trusts_unfamiliar,
         )
         triage.always_refer = tuple(map(self.metadata.classes.index, fitted.always_refer))
+        triage.added_classes = tuple(map(self.metadata.classes.index, fitted.added_classes))
         triage.limits = check_limits(fitted)
         self.temperature.adapted = sets.adapted = triage.adapted = True
 

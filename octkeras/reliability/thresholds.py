@@ -22,7 +22,7 @@ type Scores = dict[str, np.ndarray]
 """The outputs that no threshold changes: `logits`, `entropy`, `mc_std`, `ood_score` and checks."""
 REJECTION = (
     *("ood_threshold", "unreadable_threshold", "far_threshold", "novelty_threshold"),
-    *("other_disease_threshold", "trusts_unfamiliar"),
+    *("other_disease_threshold", "added_classes", "trusts_unfamiliar"),
 )
 """The fields of `Calibration` that are fitted with a layer's weights, and stay while those do."""
 
@@ -169,6 +169,7 @@ def decide(fitted: Calibration, classes: tuple[str, ...], scores: Scores) -> Sco
         max_ood_score=or_infinity(fitted.ood_threshold),
         max_spread=fitted.spread_threshold,
         always_refer=[classes.index(name) for name in fitted.always_refer],
+        added_classes=[classes.index(name) for name in fitted.added_classes],
         limits=check_limits(fitted),
         trusts_unfamiliar=fitted.trusts_unfamiliar,
     )

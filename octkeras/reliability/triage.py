@@ -24,6 +24,7 @@ class Triage(Adaptable):
     Args:
         max_spread: The largest `mc_std` that is trusted, or None for any.
         always_refer: Indices of the classes that are never trusted.
+        added_classes: Indices of those that are not referred as an unknown disease.
         limits: Thresholds of further scores, named as in `contract.Calibration`. With an
             `unreadable_threshold`, an unfamiliar scan is referred in place of being rejected.
         trusts_unfamiliar: It is not even referred for that.
@@ -34,12 +35,14 @@ class Triage(Adaptable):
         *,
         max_spread: float | None = 0.15,
         always_refer: Sequence[int] = (),
+        added_classes: Sequence[int] = (),
         limits: Mapping[str, float] | None = None,
         trusts_unfamiliar: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.max_spread, self.always_refer = max_spread, tuple(always_refer)
+        self.added_classes = tuple(added_classes)
         self.limits, self.trusts_unfamiliar = dict(limits or {}), trusts_unfamiliar
         self.max_entropy = self.add_weight((), "zeros", name="max_entropy")
         self.max_ood_score = self.add_weight((), "zeros", name="max_ood_score")
@@ -77,7 +80,7 @@ class Triage(Adaptable):
         return super().get_config() | self._rules()
 
     def _rules(self) -> dict[str, Any]:
-        names = ("max_spread", "always_refer", "limits", "trusts_unfamiliar")
+        names = ("max_spread", "always_refer", "added_classes", "limits", "trusts_unfamiliar")
         return {name: getattr(self, name) for name in names}
 
 

@@ -7,8 +7,8 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from octkeras.contract import CHECKS, EyeRule
-from octkeras.data.examples import Examples, likeliest
+from octkeras.contract import CHECKS, EyeRule, Metadata
+from octkeras.data.examples import Examples, is_right, likeliest
 from octkeras.models.correction import Correction
 from octkeras.models.graph import replay
 from octkeras.reliability.calibration import Trunk, measurer
@@ -23,6 +23,8 @@ from octkeras.runs.settings import Rules
 
 PRIOR_PATIENTS = 30
 """The penalty on the correction is this over the number of patients."""
+REFERRALS_AN_ERROR = 2.5
+"""A head that is often wrong in its folds refers more: this many scans for each error."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,24 +60,22 @@ def finetune_tail(
         each = head(sampled.reshape(-1, len(known)), pooled.repeat(sampled.shape[1], axis=0))
         samples[own] = ops.reshape(ops.softmax(each), samples[own].shape)
 
-    # What marked a disease as unknown may now mark one of the new classes.
-    stale = ("other_disease_threshold", "novelty_threshold") if set(classes) - set(known) else ()
-    rejection: dict[str, Any] = {
-        name: None if name in stale else getattr(old.metadata.fitted, name) for name in REJECTION
-    }
     scores: Scores = {name: found[name] for name in ("embedding", *CHECKS) if name in found}
     scores |= {name: np.asarray(x) for name, x in uncertainties(samples).items()}
     scores.update(logits=logits, ood_score=distances)
     scores = {name: x[drawn] for name, x in scores.items()}
     held_out = Scored(scans.take(drawn), scores)
-    level = rules.ood_quantile
-    rejection["ood_threshold"] = level and quantile(
-        distances[drawn], level, held_out.scans.patients
+    head, distance = _fit(old, scans, found)
+    error = 1 - is_right(logits, scans.allowed)[drawn].mean()
+    kept = max(min(rules.entropy_quantile or 1, 1 - REFERRALS_AN_ERROR * error), 0.5)
+    fitted, _ = fit_thresholds(
+        replace(rules, entropy_quantile=kept if kept < 1 else None),
+        _rejection(old.metadata, held_out, head.parents, rules),
+        validation=held_out,
+        calibration=held_out,
     )
-    fitted, _ = fit_thresholds(rules, rejection, validation=held_out, calibration=held_out)
     fitted = replace(fitted, guaranteed=False)
 
-    head, distance = _fit(old, scans, found)
     eyes = EyeRule(old.metadata.eyes.urgency, old.metadata.eyes.healthy)
     tail = Tail(
         _corrected(old.head, head),
@@ -84,13 +84,32 @@ def finetune_tail(
         unit_length=old.unit_length,
         unreadable=old.unreadable,
         novelty=old.novelty,
-        other_disease=None if stale else old.other_disease,
+        other_disease=old.other_disease,
         lesion_map=_lesion_map(old, scans, found, head.parents),
     )
     tail.build_from_config(old.get_build_config())
     tail.mahalanobis.set_weights(distance.get_weights())
     before = decide(old.metadata.fitted, known, {name: x[drawn] for name, x in found.items()})
     return Finetuned(tail, before, decide(fitted, classes, scores), head.parents)
+
+
+def _rejection(
+    old: Metadata, held_out: Scored, parents: list[list[int]], rules: Rules
+) -> dict[str, Any]:
+    """The new scans become familiar. The checks for an unknown disease guard the old classes."""
+    (scans, scores), earlier = held_out, {*old.fitted.added_classes}
+    found = {name: getattr(old.fitted, name) for name in REJECTION}
+    level = rules.ood_quantile
+    found["ood_threshold"] = level and quantile(scores["ood_score"], level, scans.patients)
+    added = np.array([{old.classes[c] for c in own} <= earlier for own in parents])
+    found["added_classes"] = tuple(np.array(scans.classes)[added].tolist())
+    known = ~scans.allowed[:, added].any(axis=1)
+    levels = {"other_disease": rules.other_disease_quantile, "novelty": rules.novelty_quantile}
+    for check, level in levels.items():
+        if level and known.any() and (limit := found[f"{check}_threshold"]) is not None:
+            usual = quantile(scores[check][known], level, scans.patients[known])
+            found[f"{check}_threshold"] = max(limit, usual)  # another scanner raises both scores
+    return found
 
 
 def _all_that_is_needed(tail: Tail) -> Any:

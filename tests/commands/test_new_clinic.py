@@ -49,7 +49,7 @@ def test_drift_is_found_and_its_labels_make_a_model_that_trusts_the_scanner(
         ]["trust"]
         for model in (run, outcome.path)
     )
-    assert before["share"]["value"] < 0.3 < 0.5 < after["share"]["value"]
+    assert before["share"]["value"] < 0.3 < 0.4 < after["share"]["value"]
     assert after["accuracy"]["value"] > 0.9
 
 

@@ -77,3 +77,13 @@ def test_with_a_readable_head_only_a_model_of_several_sources_trusts_the_unfamil
     found = layer({name: np.array([value]) for name, value in scores.items()})
     assert (int(found["decision"][0]), int(found["reason"][0])) == expected
     assert bool(found["familiar"][0]) == ("ood_score" not in changes)
+
+
+def test_a_class_that_was_added_later_is_no_unknown_disease_but_may_be_unreadable():
+    limits = {"unreadable_threshold": 0.5, "other_disease_threshold": 0.5}
+    label, found = int(np.argmax(CLEAR["probabilities"])), []
+    for added, unreadable in ((label, 0.1), (label + 1, 0.1), (label, 0.9)):
+        (layer := Triage(limits=limits, added_classes=[added])).adapt([1.0], [100.0])
+        scores = CLEAR | {"unreadable": unreadable, "other_disease": 0.9}
+        found.append(int(layer({k: np.array([x]) for k, x in scores.items()})["reason"][0]))
+    assert found == [Reason.CONFIDENT, Reason.OTHER_DISEASE, Reason.UNREADABLE]
