@@ -133,3 +133,9 @@ def test_a_shipped_model_names_no_path_and_is_measured(data, clinic, tmp_path, m
     trusted = (octkeras.load(model).predict(clinic)["decision"] == "trust").sum()
     assert rows[4][1] == "Trusted"
     assert rows[4][2].startswith(f"{trusted} of 120, ")
+
+
+@pytest.mark.parametrize("name", ["MobileNet", "MobileNetV3Small"])
+def test_a_keras_application_keeps_its_labels(name, capsys):
+    assert runpy.run_path(str(RECIPES / "keras_applications.py"))["main"]([name]) == 0
+    assert "24 of 24 labels agree, in 1 classes" not in capsys.readouterr().out

@@ -32,7 +32,7 @@ class Tally:
         where = f" Wrote {self.out}." if self.out else ""
         total = sum(self.decisions.values())
         line = f"{total:,} row{'s' * (total != 1)}: {counts}.{passed}{where}"
-        return "\n".join([*self.first_errors, line])
+        return "\n".join([*self.first_errors, line if total else f"No scan was found.{passed}"])
 
 
 def predict(

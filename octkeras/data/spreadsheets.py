@@ -90,7 +90,7 @@ def frame_number(cells: Cells) -> int | None:
     if not (text := known(cells.get("frame", ""))):
         return None
     if not (number := _WHOLE_NUMBER.fullmatch(text)) or len(number[1]) > 9:
-        raise OctkerasError(f"the frame is {text!r}. Give one whole number a row, counting from 0.")
+        raise OctkerasError(f"the frame or slice is {text!r}. Give a whole number from 0.")
     return int(number[1])
 
 

@@ -1,7 +1,6 @@
 """A clinic's first day: monitor, label, finetune, and labels on eyes."""
 
 import csv
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +16,11 @@ from octkeras.data.phantoms import draw_phantom
 
 @pytest.fixture(scope="module")
 def other_scanner(clinic, tmp_path_factory):
-    folder = Path(shutil.copytree(clinic, tmp_path_factory.mktemp("other") / "scans"))
-    for path in list_dataset(folder)["path"]:
-        Image.open(path).point(lambda grey: 70 + 0.45 * grey).save(path)
+    folder = tmp_path_factory.mktemp("other")
+    for path in clinic.glob("*/*.png"):
+        copy = folder / path.parent.name / path.name.replace("-", "-900", 1)  # ids of its own
+        copy.parent.mkdir(exist_ok=True)
+        Image.open(path).point(lambda grey: 100 + 0.6 * grey).save(copy)
     return folder
 
 
@@ -49,7 +50,8 @@ def test_drift_is_found_and_its_labels_make_a_model_that_trusts_the_scanner(
         ]["trust"]
         for model in (run, outcome.path)
     )
-    assert before["share"]["value"] < 0.3 < 0.4 < after["share"]["value"]
+    assert after["share"]["total"] == 120 - 70
+    assert before["share"]["value"] < 0.1 < 0.3 < after["share"]["value"]
     assert after["accuracy"]["value"] > 0.9
 
 

@@ -111,7 +111,7 @@ def test_csv_as_people_save_it(tmp_path, text):
         ("title\npath,label\n\nb.dcm,", "line 4: the label is empty"),
         ("path,label\nb.dcm,CNV,wet", "line 2: there are 3 cells under 2 headings"),
         ('path,label\nb.dcm,"CNV\nb.dcm,DME', "quotation mark"),
-        ("path,label,frame\nb.dcm,CNV,3-5", "the frame is '3-5'"),
+        ("path,label,frame\nb.dcm,CNV,3-5", "the frame or slice is '3-5'"),
         ("path,label\nb.dcm,\x1b[32mCNV", "line 2: the label .* cannot be seen"),
         ("path,label,patient\nb.dcm,CNV,7\u200b", "line 2: the patient .* cannot be seen"),
         ("path,label,split\nb.dcm,CNV,tset", "got 'tset'"),
