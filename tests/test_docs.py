@@ -7,7 +7,6 @@ import re
 import shlex
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import octkeras
@@ -24,7 +23,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "saved_mode
     [page for page in PAGES if "```python" in page.read_text() and page.stem != "deployment"],
     ids=lambda page: page.name,
 )
-def test_python_examples_run(page, run, tiny, clinic, examples, tmp_path, monkeypatch):
+def test_python_examples_run(page, run, tiny, clinic, tmp_path, monkeypatch):
     (tmp_path / "runs").mkdir()
     (tmp_path / "runs/first").symlink_to(run)
     (tmp_path / "scans").symlink_to(clinic)
@@ -33,8 +32,7 @@ def test_python_examples_run(page, run, tiny, clinic, examples, tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     small = functools.partial(octkeras.build_davisnet, weights=None, size=64, width=0.125)
     monkeypatch.setattr(octkeras, "build_davisnet", small)
-    names = {"scans": examples.pixels, "indices": examples.labels, "patients": examples.patients}
-    names |= {"classes": examples.classes, "labels": np.array(examples.classes)[examples.labels]}
+    names = {}
     blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.S)
     assert blocks
     for block in blocks:

@@ -5,7 +5,8 @@ they would be copied at each of its passes, which takes EfficientNetV2-L past 24
 """
 
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -108,7 +109,7 @@ def _convert(
     def trace() -> None:
         tensors.update({n: tf.compat.v1.placeholder(s.dtype, s.shape, n) for n, s in specs.items()})
         values = [(variable, tensors[name]) for name, variable in weights.items()]
-        with keras.StatelessScope(values), tf.name_scope(prefix):
+        with keras.StatelessScope(values), tf.name_scope(prefix), _inlining():
             results = forward({name: x for name, x in tensors.items() if name not in weights})
         outputs.update({name: tf.identity(x, name) for name, x in results.items()})
 
@@ -142,6 +143,17 @@ def _convert(
                 axis.dim_param = "batch"
     _prefix_the_rest(graph, prefix)
     return graph
+
+
+@contextmanager
+def _inlining() -> Iterator[None]:
+    """Keras wraps a grouped convolution in a `tf.function` of its own, which ONNX cannot call."""
+    before = tf.config.functions_run_eagerly()
+    tf.config.run_functions_eagerly(True)
+    try:
+        yield
+    finally:
+        tf.config.run_functions_eagerly(before)
 
 
 def _is_onnx(node: Any) -> bool:

@@ -214,7 +214,9 @@ RECIPES: Mapping[str, Mapping[str, object]] = {
     "compact": _COMPACT,
     "retina": {
         **_COMPACT,
-        "size": 256,
+        "size": 352,
+        "oversampling": 0.5,
+        "averaged_epochs": 5,
         "augmentation": "clinics",
         "double_minority": False,
         "class_weights": False,
