@@ -6,6 +6,7 @@ import sys
 from importlib.metadata import packages_distributions, requires
 from pathlib import Path
 
+import pydicom
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -53,3 +54,13 @@ def test_the_light_commands_run_and_the_others_say_what_to_install(clinic, tmp_p
     done = run_light(f"import octkeras.deploy.server.app; print([main(it) for it in {commands}])")
     assert done.stdout.splitlines()[-1] == "[0, 0, 3, 2]", done.stderr
     assert "run pip install ." in done.stderr.splitlines()[-1]
+
+
+def test_a_dicom_file_is_read_or_says_which_decoder_to_install():
+    samples = Path(pydicom.__file__).parent / "data/test_files"
+    files = [str(samples / name) for name in ("SC_rgb_rle.dcm", "SC_rgb_gdcm_KY.dcm")]
+    _, plain, compressed = run_light(
+        f"main(['predict', 'kermany-compact', *{files}])"
+    ).stdout.splitlines()
+    assert (",reject," in plain, ",error," in compressed) == (True, True)
+    assert "JPEG 2000 Image Compression needs a decoder: pip install imagecodecs" in compressed

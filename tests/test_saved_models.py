@@ -30,7 +30,7 @@ def test_a_trained_model_holds_nothing_that_names_a_patient_or_a_path(name):
 def test_the_trained_models_are_small_enough_for_git():
     sizes = [path.stat().st_size for path in (ROOT / "saved_models").glob("*/*")]
     assert max(sizes) < 50e6
-    assert sum(sizes) < 90e6
+    assert sum(sizes) < 120e6
 
 
 @EACH

@@ -11,8 +11,8 @@ from octkeras.runs.folder import KERAS, ONNX, Run, is_run
 from octkeras.runs.settings import RECIPES, Settings
 from octkeras.runs.workspace import workspace
 
-TRAINED = ("kermany-compact", "kermany-davisnet")
-_KINDS = f"Give a run folder, a .keras or an .onnx file, or {' or '.join(TRAINED)}."
+TRAINED = ("retina", "kermany-compact", "kermany-davisnet")
+_KINDS = f"Give a run folder, a .keras or an .onnx file, or one of {', '.join(TRAINED)}."
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,7 @@ HEADS = {
     "every activation": lambda: [layers.GlobalAveragePooling2D(), every_activation()],
     "max pool": lambda: [layers.GlobalMaxPooling2D(), layers.Dense(8, "gelu")],
     "pool and flatten": lambda: [layers.MaxPooling2D(), layers.Flatten(), layers.Dense(8, "relu6")],
+    "grouped convolution": lambda: [layers.Conv2D(8, 3, groups=4), layers.Flatten()],
 }
 
 

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import imagecodecs
 import numpy as np
 import simplejpeg
 from pydicom import Dataset, encaps, uid
@@ -24,10 +23,10 @@ from octkeras.data.formats.jpeg import decode_jpeg
 _END_OF_IMAGE = b"\xff\xd9"
 _BACKWARDS = b"\x51\xff\x4f\xff"  # how a JPEG 2000 stream starts, from the other end
 _START_OF_SCAN = b"\xff\xda"
-_CODECS: dict[str, Any] = {
-    **dict.fromkeys(uid.JPEGTransferSyntaxes, imagecodecs.jpeg8_decode),
-    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, imagecodecs.jpegls_decode),
-    **dict.fromkeys(uid.JPEG2000TransferSyntaxes, imagecodecs.jpeg2k_decode),
+_CODECS = {
+    **dict.fromkeys(uid.JPEGTransferSyntaxes, "jpeg8_decode"),
+    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpegls_decode"),
+    **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "jpeg2k_decode"),
 }
 
 
@@ -100,14 +99,22 @@ def _decompress(codestream: bytes, dataset: Dataset, shape: tuple[int, ...]) -> 
     if syntax == uid.JPEGBaseline8Bit:
         _check_shape(simplejpeg.decode_jpeg_header(codestream)[:2], shape[:2])
         if _is_unmarked_rgb(codestream, dataset):
-            return imagecodecs.jpeg8_decode(codestream, colorspace="RGB", outcolorspace="RGB")
+            return _codec(syntax)(codestream, colorspace="RGB", outcolorspace="RGB")
         return decode_jpeg(_with_whole_scan(codestream))
     # Bytes, since a codestream's depth and sign need not be those of the tags. A larger frame than
     # they announce does not fit, and is refused before it is decoded.
     room = bytearray(2 * math.prod(shape))
-    pixels = _CODECS[syntax](codestream, out=room)
+    pixels = _codec(syntax)(codestream, out=room)
     _check_shape(pixels.shape, shape)
     return pixels
+
+
+def _codec(syntax: uid.UID) -> Callable[..., np.ndarray]:
+    try:
+        import imagecodecs
+    except ModuleNotFoundError:  # the light install leaves it out, for its size
+        raise UnreadableError(f"{syntax.name} needs a decoder: pip install imagecodecs") from None
+    return getattr(imagecodecs, _CODECS[syntax])
 
 
 def _with_whole_scan(codestream: bytes) -> bytes:
