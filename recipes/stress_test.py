@@ -61,10 +61,14 @@ def main(model: str, data: str, foreign: str | None, other_scanner: str | None) 
         show("Another scanner", "Wrong and trusted", other.share(other.trusted & ~other.right))
         for label in sorted(set(other.labels)):
             measures = {"rejected": other.rejected, "trusted": other.trusted}
-            if label in predictor.metadata.classes:
+            if set(label.split("|")) <= set(predictor.metadata.classes):
                 measures["right, rejected or not"] = other.right
             for name, hits in measures.items():
-                show("", f"{label}: {name}", other.share(hits, among=other.labels == label))
+                show(
+                    "",
+                    f"{label.replace('|', ' or ')}: {name}",
+                    other.share(hits, among=other.labels == label),
+                )
 
 
 if __name__ == "__main__":
