@@ -28,7 +28,7 @@ _TOLERANCES = {
     "entropy": 1e-2,
     "mc_std": 1e-2,
     **dict.fromkeys(("prediction_set", "decision", "reason", "familiar"), 0),
-    "heatmap": 5e-2,
+    "heatmap": 0.2,  # scaling a faint map to a peak of 1 magnifies its rounding
     **dict.fromkeys(CHECKS, 1e-2),
 }
 
