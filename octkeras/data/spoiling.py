@@ -10,8 +10,9 @@ type Spoiler = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 
 def _blurred(scan: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    deep = np.exp(rng.uniform(np.log(2), np.log(9))) * len(scan) / 256
-    return cv2.GaussianBlur(scan, (0, 0), sigmaX=deep * rng.uniform(0.5, 1.2), sigmaY=deep)
+    deep = np.exp(rng.uniform(np.log(1.8), np.log(7))) * len(scan) / 256
+    # A wide scan's blur is narrower once the scan is made square.
+    return cv2.GaussianBlur(scan, (0, 0), sigmaX=deep * rng.uniform(0.15, 1.2), sigmaY=deep)
 
 
 def _scrambled(scan: np.ndarray, rng: np.random.Generator) -> np.ndarray:

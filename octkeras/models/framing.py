@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-WHITE = 235  # a margin that registration left is at least this bright
+WHITE = 215  # a margin that registration left is at least this bright
 COARSE = (64, 32)  # the grid on which the retina is found
 UNCROPPED = (64, 32)  # the grid of a map that is put back over the whole scan
 SMOOTHING = 0.16  # of the width: follows the eye's curve, and not a lesion's

@@ -47,7 +47,8 @@ def teach_readability(
 
     vectors, each = [readable], max(len(varied) // len(SPOILERS), 8)
     for seed, (name, spoil) in enumerate(SPOILERS.items()):
-        halves = (_altered(part.sample(each // 2, seed), spoil, rng) for part in (train, varied))
+        count = each * (5 if name == "blurred" else 1)  # which differs least from a good scan
+        halves = (_altered(part.sample(count // 2, seed), spoil, rng) for part in (train, varied))
         vectors.append(np.concatenate([represent(half, name)["summary"] for half in halves]))
     unreadable = _probe(vectors, "unreadable")
 
