@@ -127,7 +127,7 @@ class EyeRule:
 
     urgency: tuple[str, ...] = URGENCY
     healthy: str = "NORMAL"
-    max_suspicion: float = 0.25
+    max_suspicion: float = 0.28
     coverage: float | None = None
     patients: int = 0
 

@@ -10,7 +10,7 @@ from octkeras.runs.finished import made_before
 from octkeras.runs.folder import HASHES, KERAS, ONNX, write_settings
 
 # The test patients are another folder. 99% coverage would rest on the one hardest calibration scan.
-# Each entropy quantile trusts about 87% of the validation scans, with the classes weighted alike.
+# The thresholds trust 85 to 90% of the validation scans, before any check for other diseases.
 SHIPPED = {
     "test_share": 0,
     "ood_quantile": 0.98,
@@ -18,6 +18,16 @@ SHIPPED = {
     "half_weights": True,
 }
 MODELS = {
+    "retina": octkeras.Settings.of(
+        "retina",
+        start_from="kermany-compact",
+        epochs=12,
+        averaged_epochs=3,
+        coverage=0.96,
+        entropy_quantile=0.9,
+        novelty_quantile=0.99,
+        **SHIPPED,
+    ),
     "kermany-compact": octkeras.Settings.of(
         "compact", coverage=0.95, entropy_quantile=0.85, **SHIPPED
     ),
