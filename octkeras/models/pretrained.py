@@ -63,9 +63,14 @@ def to_keras_layout(tensor: np.ndarray, layer: keras.Layer) -> np.ndarray:
     return tensor.transpose(2, 3, 1, 0)
 
 
+def download(repo: str, name: str) -> Path:
+    # Not `hf_hub_download`, whose first connection overflows under a very long HF_HUB_ETAG_TIMEOUT.
+    return Path(huggingface_hub.snapshot_download(repo, allow_patterns=name), name)
+
+
 def _download(repo: str) -> Path:
     try:
-        return Path(huggingface_hub.hf_hub_download(repo, "model.safetensors"))
+        return download(repo, "model.safetensors")
     except Exception as error:  # the client raises its HTTP library's errors as well as its own
         raise OctkerasError(
             f"The pretrained weights {repo} could not be downloaded from huggingface.co "

@@ -5,12 +5,12 @@ import json
 from pathlib import Path
 from types import ModuleType
 
-import huggingface_hub
 import keras
 from keras import layers
 
 from octkeras.contract import OctkerasError
 from octkeras.models.davisnet import classifier
+from octkeras.models.pretrained import download
 from octkeras.models.scaling import ScanScaling
 from octkeras.private_api import restore_mask_functions
 
@@ -27,7 +27,7 @@ def build_vit(
     keras_hub = _keras_hub()
     local, name = Path(source).is_dir(), "preprocessor_config.json"
     try:
-        path = Path(source, name) if local else Path(huggingface_hub.hf_hub_download(source, name))
+        path = Path(source, name) if local else download(source, name)
         scaling = json.loads(path.read_bytes())
         preset = source if local else f"hf://{source}"
         vit = keras_hub.models.ViTBackbone.from_preset(preset, load_weights=pretrained)

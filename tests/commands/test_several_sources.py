@@ -44,7 +44,9 @@ def test_the_three_questions_are_answered_apart(outcome, file):
     def rows(label, change=lambda scans: scans):
         return model.predict(change(np.stack([draw_phantom(label, rng) for _ in range(20)])))
 
-    assert (rows("NORMAL", lambda scans: scans[:, ::-1])["decision"] == "reject").mean() > 0.9
+    upside_down = rows("NORMAL", lambda scans: scans[:, ::-1])["decision"]
+    assert "trust" not in set(upside_down)
+    assert (upside_down == "reject").mean() > 0.5  # at 64 px, blur and restyling overlap
     assert rows("DME")["reason"].str.contains("does not know").mean() > 0.7
     other = rows("NORMAL", lambda scans: np.stack([restyle(scan, rng) for scan in scans]))
     assert (~other["familiar"] & (other["decision"] != "reject")).mean() > 0.4

@@ -76,10 +76,10 @@ def test_large_backbone_asks_for_exactly_timms_names_and_shapes():
 
 
 def test_weights_that_cannot_be_had_are_an_error(monkeypatch, tmp_path):
-    def offline(*_):
+    def offline(*_, **__):
         raise ConnectionError
 
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", offline)
     with pytest.raises(octkeras.OctkerasError, match=r"could not be downloaded.*weights=PATH"):
         octkeras.build_davisnet(width=0.125)
     save_file({"features.0.weight": np.zeros(3, "float32")}, tmp_path / "other.safetensors")
