@@ -12,6 +12,9 @@ import numpy as np
 import pytest
 
 import octkeras
+from octkeras.data.phantoms import draw_phantom
+from octkeras.data.prepare import prepare
+from octkeras.reliability.verdict import load_verdict
 from octkeras.runs import model_files
 
 ROOT = Path(__file__).parents[1]
@@ -60,6 +63,13 @@ def test_a_trained_model_opens_by_name_and_rejects_what_is_no_scan(name, tmp_pat
         127 + 127 * np.sin(rows / 9),
     ]
     assert set(model.predict(np.array(images, np.uint8))["decision"]) == {"reject"}
+
+
+@EACH
+def test_a_trained_model_has_a_grad_cam(name):
+    verdict = load_verdict(ROOT / "saved_models" / name / "model.keras")
+    scan = prepare(draw_phantom("CNV", np.random.default_rng(0)), verdict.input_shape[1:3])
+    assert octkeras.cam(verdict, scan[None]).max() > 0.9
 
 
 def test_predicting_one_jpeg_imports_no_heavy_library(clinic):

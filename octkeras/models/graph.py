@@ -52,6 +52,8 @@ def join(trunk: keras.Model, head: keras.Model) -> keras.Model:
     """
 
     def plainly(layer: keras.Operation, *args: Any, **kwargs: Any) -> Any:
+        if layer.name == CUT:  # of a verdict that was made from a joined classifier
+            return args[0]
         if isinstance(layer, CBAM) and layer.return_attention:
             return [layer.copy(return_attention=False)(*args)] * 2  # the second is not used
         return layer(*args, **kwargs)
@@ -59,7 +61,7 @@ def join(trunk: keras.Model, head: keras.Model) -> keras.Model:
     scan = keras.Input(trunk.input_shape[1:], name="scan")
     maps, _ = replay(trunk, scan, plainly)
     features = layers.Identity(name=CUT)(maps["features"])
-    shared = keras.Model(scan, replay(head, features)[0]["logits"], name="classifier")
+    shared = keras.Model(scan, replay(head, features, plainly)[0]["logits"], name="classifier")
     classifier = keras.models.clone_model(shared)
     classifier.set_weights(shared.get_weights())
     return classifier

@@ -4,7 +4,6 @@ This is a loop of its own because `model.fit` fails under `MultiWorkerMirroredSt
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -19,7 +18,6 @@ from octkeras.models.graph import replay
 from octkeras.models.tracing import backbone_layers
 from octkeras.runs.settings import Settings
 from octkeras.training import hardware
-from octkeras.training.filter_gradient import by_matrix_products
 from octkeras.training.losses import FocalLoss, class_weights, on_logits
 from octkeras.training.networks import Builder
 from octkeras.training.optimizer import TwoRateAdamW
@@ -130,8 +128,7 @@ class Trainer:
 
     def _learn_from(self, model: keras.Model, scans: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         variables = self.model.trainable_variables
-        with nullcontext() if hardware.has_gpu() else by_matrix_products():
-            measures = self._measure(model, scans, labels, training=True)
+        measures = self._measure(model, scans, labels, training=True)
         loss = self.optimizer.scale_loss(tf.reduce_sum(measures[:, 0]) / self.settings.batch_size)
         gradients = tf.gradients(loss, [variable.value for variable in variables])
         if self.strategy.num_replicas_in_sync > 1:
