@@ -11,7 +11,12 @@ from benchmarks.table import Row
 
 def rows(bench: Bench) -> Iterator[Row]:
     scans, out = bench.jpegs(1 / 10), bench.out("tuned")
-    options = {"recipe": bench.metadata.architecture, "start_from": bench.model, **bench.settings}
+    options = {"recipe": bench.metadata.architecture, "start_from": bench.model}
+    options |= {
+        "validation_share": 0.2,
+        "calibration_share": 0.25,
+        **bench.settings,
+    }  # few patients
     for way in (PYTHON, CLI) if bench.full else (CLI,):
         jobs = [
             call(way, "finetune", bench.model, scans.labelled, out=out),

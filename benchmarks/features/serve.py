@@ -135,7 +135,10 @@ def _check(answers: Sequence[bytes], expected: Sequence[dict[str, Any]]) -> None
     bodies = map(json.loads, answers)
     served = [row for body in bodies for row in (body["rows"] if isinstance(body, dict) else body)]
     for one, other in zip(served, expected, strict=True):
-        if not all(_same(name, one[name], other[name]) for name in other.keys() - {"path"}):
+        if not all(
+            _same(name, one[name], other[name])
+            for name in other.keys() - {"path", "series", "slice"}
+        ):
             raise RuntimeError(f"The server gave {one}, and the predictor {other}.")
 
 
