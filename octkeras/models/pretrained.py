@@ -4,11 +4,13 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub
 import keras
 import numpy as np
 from safetensors import SafetensorError, safe_open
+from tqdm.auto import tqdm
 
 from octkeras.contract import OctkerasError
 
@@ -63,9 +65,15 @@ def to_keras_layout(tensor: np.ndarray, layer: keras.Layer) -> np.ndarray:
     return tensor.transpose(2, 3, 1, 0)
 
 
+class _TerminalBar(tqdm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs | {"disable": None, "leave": False})
+
+
 def download(repo: str, name: str) -> Path:
     # Not `hf_hub_download`, whose first connection overflows under a very long HF_HUB_ETAG_TIMEOUT.
-    return Path(huggingface_hub.snapshot_download(repo, allow_patterns=name), name)
+    folder = huggingface_hub.snapshot_download(repo, allow_patterns=name, tqdm_class=_TerminalBar)
+    return Path(folder, name)
 
 
 def _download(repo: str) -> Path:
