@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 from keras import layers, ops
+from scipy import special
 
 from octkeras.contract import CHECKS, EyeRule, Metadata
 from octkeras.data.examples import Examples, is_right, likeliest
@@ -147,7 +148,11 @@ def _fit(old: Tail, scans: Examples, found: Scores) -> tuple[Correction, Mahalan
     offsets = np.asarray(head.inherited(found["softmax"]))
     head(found["softmax"][:1], found["pooled"][:1])
     penalty = PRIOR_PATIENTS / len(set(scans.patients))
-    head.set_weights(fit_logistic(found["pooled"], scans.allowed, weights, penalty, offsets))
+    # Classes that no label tells apart share a correction, and so keep the old odds between them.
+    allowed, group = np.unique(scans.allowed, axis=1, return_inverse=True)
+    joint = [special.logsumexp(offsets[:, group == g], axis=1) for g in range(allowed.shape[1])]
+    fitted = fit_logistic(found["pooled"], allowed, weights, penalty, np.column_stack(joint))
+    head.set_weights([part[..., group] for part in fitted])
     return head, _distance(old, found["vector"], likeliest(offsets, scans.allowed), parents)
 
 

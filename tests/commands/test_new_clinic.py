@@ -70,6 +70,14 @@ def test_classes_are_added_dropped_or_kept_and_referred(run, clinic, tmp_path):
     assert set(called["decision"]) == {"refer"}
 
 
+def test_classes_that_no_label_tells_apart_keep_their_odds(run, clinic, examples, tmp_path):
+    table = list_dataset(clinic).replace({"label": dict.fromkeys(["CNV", "DRUSEN"], "CNV|DRUSEN")})
+    table[["path", "label", "patient"]].to_csv(tmp_path / "few.csv", index=False)
+    tuned = octkeras.finetune(run, tmp_path / "few.csv", tmp_path / "run").path
+    old, new = (octkeras.load(it).graph(examples.pixels)["logits"] for it in (run, tuned))
+    np.testing.assert_allclose(new[:, 0] - new[:, 2], old[:, 0] - old[:, 2], atol=1e-3)
+
+
 def test_scans_that_were_all_chosen_set_no_threshold(run, clinic, tmp_path):
     list_dataset(clinic)[["path", "label", "patient"]].assign(selection="chosen").to_csv(
         tmp_path / "a.csv", index=False
