@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,13 @@ import octkeras
 from octkeras.data.examples import Examples
 from octkeras.data.phantoms import CLASSES, draw_phantom, write_phantoms
 from octkeras.data.prepare import prepare
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    """A test's random weights must not depend on which tests ran before it."""
+    if keras := sys.modules.get("keras"):
+        keras.utils.set_random_seed(0)
 
 
 @pytest.fixture(scope="session")

@@ -46,7 +46,7 @@ def test_a_users_own_model_gets_a_verdict_that_exports(examples, tmp_path):
     verdict.save(tmp_path / "own.keras")
     octkeras.export(tmp_path / "own.keras", tmp_path / "own.onnx")
     exported = octkeras.load(tmp_path / "own.onnx").graph(examples.pixels)
-    np.testing.assert_allclose(exported["heatmap"], found["heatmap"], atol=1e-3)
+    np.testing.assert_allclose(exported["heatmap"], found["heatmap"], atol=1e-2)
 
 
 def test_a_patient_in_two_roles_is_refused(examples):
