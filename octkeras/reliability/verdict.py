@@ -69,7 +69,8 @@ def split(
 def assemble(trunk: keras.Model, tail: Tail) -> keras.Model:
     scan = keras.Input(trunk.input_shape[1:], dtype="uint8", name=INPUT)
     tail = tail.with_parts() if tail.outputs else tail
-    outputs = tail(trunk(keras.ops.cast(scan, "float32")))
+    # Keras's augmentation layers act unless they are told not to.
+    outputs = tail(trunk(keras.ops.cast(scan, "float32"), training=False))
     tail.outputs = tuple(outputs)
     return keras.Model(scan, outputs, name="verdict")
 

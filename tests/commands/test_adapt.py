@@ -133,6 +133,19 @@ def test_paths_and_data_sets_serve_as_scans(tmp_path):
         )
 
 
+def test_a_verdict_never_augments_its_scans(roles, examples, tmp_path):
+    model, scans = network(layers.Flatten(), layers.Dense(4)), examples.pixels[:16]
+    verdict, expected = octkeras.adapt(model, **roles), model(scans.repeat(3, -1), training=False)
+    verdict.save(tmp_path / "model.keras")
+    out = octkeras.export(verdict, tmp_path / "1", format="saved-model").path
+    served = tf.saved_model.load(out).signatures["serving_default"](scan=scans)
+    for found in (verdict(scans), keras.saving.load_model(tmp_path / "model.keras")(scans), served):
+        np.testing.assert_allclose(found["logits"], expected, atol=1e-4)
+    np.testing.assert_allclose(
+        octkeras.cam(verdict, scans), octkeras.cam(verdict, scans), atol=1e-5
+    )
+
+
 def test_a_saved_model_serves_the_verdict(run, examples, tmp_path):
     out = octkeras.export(run, tmp_path / "1", format="saved-model").path
     found = tf.saved_model.load(out).signatures["serving_default"](scan=examples.pixels[:8])
