@@ -9,8 +9,8 @@ from typing import Any
 import huggingface_hub
 import keras
 import numpy as np
+from huggingface_hub.utils import tqdm
 from safetensors import SafetensorError, safe_open
-from tqdm.auto import tqdm
 
 from octkeras.contract import OctkerasError
 
@@ -66,6 +66,8 @@ def to_keras_layout(tensor: np.ndarray, layer: keras.Layer) -> np.ndarray:
 
 
 class _TerminalBar(tqdm):
+    """The hub's own bar, which counts files even into a log."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs | {"disable": None, "leave": False})
 
