@@ -60,7 +60,7 @@ def test_another_precision_scales_rejection_without_admitting_more(run, clinic, 
 def test_refitted_rejection_makes_another_scanner_familiar(run, clinic, tmp_path):
     other = shutil.copytree(clinic, tmp_path / "upside-down")
     for path in other.rglob("*.png"):
-        ImageOps.flip(Image.open(path)).save(path)
+        ImageOps.flip(Image.open(path)).point(lambda grey: 60 + 0.6 * grey).save(path)
     shares = []
     for refit in (False, True):
         outcome = octkeras.calibrate(run, other, tmp_path / str(refit), refit_rejection=refit)

@@ -41,12 +41,12 @@ def test_the_report_is_by_source_and_a_partial_label_is_right_as_either_class(ou
 def test_the_three_questions_are_answered_apart(outcome, file):
     rng, model = np.random.default_rng(5), octkeras.load(outcome.path / file)
 
-    def rows(label, change=lambda scans: scans):
-        return model.predict(change(np.stack([draw_phantom(label, rng) for _ in range(20)])))
+    def rows(label, change=lambda scans: scans, count=20):
+        return model.predict(change(np.stack([draw_phantom(label, rng) for _ in range(count)])))
 
     upside_down = rows("NORMAL", lambda scans: scans[:, ::-1])["decision"]
     assert "trust" not in set(upside_down)
     assert (upside_down == "reject").mean() > 0.5  # at 64 px, blur and restyling overlap
-    assert rows("DME")["reason"].str.contains("does not know").mean() > 0.7
+    assert rows("DME", count=200)["reason"].str.contains("does not know").mean() > 0.7
     other = rows("NORMAL", lambda scans: np.stack([restyle(scan, rng) for scan in scans]))
     assert (~other["familiar"] & (other["decision"] != "reject")).mean() > 0.4

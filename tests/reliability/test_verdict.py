@@ -39,6 +39,8 @@ def adapt(model, roles):
 
 def test_a_users_own_model_gets_a_verdict_that_exports(examples, tmp_path):
     model = own_model()
+    for dense in map(model.get_layer, ("hidden", "scores")):
+        dense.kernel.assign(abs(dense.kernel) / 4)  # a faint heatmap would magnify its rounding
     verdict = adapt(model, groups(examples))
     found = verdict(examples.pixels)
     assert set(found) == set(OUTPUTS)
@@ -46,7 +48,7 @@ def test_a_users_own_model_gets_a_verdict_that_exports(examples, tmp_path):
     verdict.save(tmp_path / "own.keras")
     octkeras.export(tmp_path / "own.keras", tmp_path / "own.onnx")
     exported = octkeras.load(tmp_path / "own.onnx").graph(examples.pixels)
-    np.testing.assert_allclose(exported["heatmap"], found["heatmap"], atol=1e-2)
+    np.testing.assert_allclose(exported["heatmap"], found["heatmap"], atol=1e-3)
 
 
 def test_a_patient_in_two_roles_is_refused(examples):
