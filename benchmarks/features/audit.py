@@ -18,7 +18,7 @@ def rows(bench: Bench) -> Iterator[Row]:
 
 
 def rows_on(bench: Bench, scans: Scans) -> Iterator[Row]:
-    paths, target = list(scans.files), 1.5 if len(scans) > 1 else None
+    paths, target = list(scans.files), 1.3 if len(scans) > 1 else None
     python, cli, checked, bare = bench.race(
         *(call(interface, "audit", scans.labelled) for interface in (PYTHON, CLI)),
         Job("decoding", partial(floors.on_every_core, _read, paths)),

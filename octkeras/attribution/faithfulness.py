@@ -88,8 +88,27 @@ def impute(pixels: np.ndarray, removed: np.ndarray) -> np.ndarray:
     weight = neighbours(np.ones_like(hole))  # less than 1 along the border
     start = np.where(removed, pixels[~removed].mean(), pixels).astype(np.float32)
     system = LinearOperator((hole.size, hole.size), laplacian, dtype=np.float32)
-    correction, _ = cg(system, -laplacian(start), rtol=1e-4)
+    guess = LinearOperator(system.shape, _at_every_scale(hole), dtype=np.float32)
+    correction, _ = cg(system, -laplacian(start), rtol=3e-4, M=guess)
     return start + correction.reshape(hole.shape)
+
+
+def _at_every_scale(hole: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Spread a residual over the hole by an image pyramid, as Bramble, Pasciak and Xu (1990) do.
+
+    Unaided, a step of the solver reaches only one pixel further in, and it takes ten times as many.
+    """
+    if min(hole.shape) <= 8:
+        return lambda flat: flat * hole.ravel()
+    inner = (cv2.pyrDown(hole) > 0.9).astype(np.float32)
+    coarser = _at_every_scale(inner)
+
+    def spread(flat: np.ndarray) -> np.ndarray:
+        residual = flat.reshape(hole.shape) * hole
+        coarse = coarser(4 * cv2.pyrDown(residual).ravel()).reshape(inner.shape)
+        return (residual + hole * cv2.pyrUp(coarse, dstsize=hole.shape[::-1])).ravel()
+
+    return spread
 
 
 def faithfulness(
@@ -186,8 +205,8 @@ def _removals(
     """uint8 [removals, height, width]: one scan masked by its mean, then imputed at each share."""
     # The control breaks ties. Index order would remove a ReLU map's zeros from the top row down.
     keys = [cv2.resize(-m.astype(np.float32), pixels.shape[::-1]) for m in (control, heatmap)]
-    order = np.lexsort([key.ravel() for key in keys])
-    rank = order.argsort().reshape(pixels.shape) / pixels.size
+    rank = np.empty(pixels.shape)
+    rank.flat[np.lexsort([key.ravel() for key in keys])] = np.arange(pixels.size) / pixels.size
 
     noise = np.random.default_rng(seed).normal(0, _ROAD_NOISE, pixels.shape)
     images = [np.where(rank < MASKED_SHARE, pixels.mean(), pixels)]

@@ -65,18 +65,18 @@ def _beside_fundus(grey: np.ndarray) -> tuple[slice, slice] | None:
 
 def _after_fundus(grey: np.ndarray) -> tuple[slice, int] | None:
     """The rows of a fundus image at the left, which a strip of text may lie under, and its end."""
-    sample = grey[:, len(grey) // 10 : len(grey) // 2 : len(grey) // 24]
-    lit = np.flatnonzero(((sample > 12) & (sample < 245)).mean(axis=1) > 0.6)
+    columns = grey.T[len(grey) // 10 : len(grey) // 2 : len(grey) // 24].copy()
+    lit = np.flatnonzero(((columns > 12) & (columns < 245)).sum(axis=0) > 0.6 * len(columns))
     if len(lit) < 0.6 * len(grey):
         return None
     for rows in (slice(0, len(grey)), slice(int(lit[0]), int(lit[-1]) + 1)):
         side = rows.stop - rows.start
-        steps = np.diff(grey[rows, side - 3 : side + 3].astype(np.int16))
-        straight = np.maximum((steps > 10).mean(axis=0), (steps < -10).mean(axis=0))
+        columns = grey.T[side - 3 : side + 3, rows].astype(np.int16, order="C")
+        steps = columns[1:] - columns[:-1]
+        straight = np.maximum((steps > 10).sum(axis=1), (steps < -10).sum(axis=1))
         seam = side - 2 + int(straight.argmax())
-        if straight.max() > 0.5 and _layering(grey[rows, :seam]) < 0.6 * _layering(
-            grey[rows, seam:]
-        ):
+        left, right = grey[rows, :seam], grey[rows, seam:]
+        if straight.max() > side / 2 and _layering(left) < 0.6 * _layering(right):
             return rows, seam
     return None
 
