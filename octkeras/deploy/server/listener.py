@@ -52,6 +52,8 @@ def uvicorn_server(app: ASGIApp) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
         access_log=False,  # it quotes the URL
+        http="h11",  # httptools, if it is installed, would take headers of any length
+        proxy_headers=False,
         log_config=None,
         log_level="warning",
         server_header=False,
