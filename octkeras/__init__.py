@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Both libraries report their use to their makers by default, which a clinic's machine should not.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
