@@ -20,7 +20,7 @@ DEFAULT = (
     *("startup", "audit", "predict", "eyes", "monitor", "verdict", "serve"),
     *("explain", "calibrate", "evaluate", "export", "train"),
 )
-SLOW = ("finetune", "overhead", "mapie", "pipeline", "accuracy", "memory")
+SLOW = ("finetune", "archive", "overhead", "mapie", "pipeline", "accuracy", "memory")
 
 
 def parser() -> argparse.ArgumentParser:

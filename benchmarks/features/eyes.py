@@ -20,7 +20,7 @@ IMAGE = (
 
 def rows(bench: Bench) -> Iterator[Row]:
     for scans in (bench.inputs.jpegs(FRAMES), bench.jpegs()):
-        export, out = _export(scans, bench.out(f"export-{len(scans)}")), bench.out("eyes.csv")
+        export, out = as_export(scans, bench.out(f"export-{len(scans)}")), bench.out("eyes.csv")
         for way in (PYTHON, CLI):
             ours, plain = bench.race(
                 call(way, "predict", bench.model, export, out=out, by="eye"),
@@ -30,7 +30,7 @@ def rows(bench: Bench) -> Iterator[Row]:
             yield Row("predict by eye", given, ours, replace(plain, name="plain files"), cost=1.1)
 
 
-def _export(scans: Scans, root: Path) -> Path:
+def as_export(scans: Scans, root: Path) -> Path:
     for eye, paths in enumerate(batched(scans.files, FRAMES, strict=False)):
         (folder := root / str(eye)).mkdir(parents=True, exist_ok=True)
         images = (IMAGE.format(n, Path(shutil.copy(it, folder)).name) for n, it in enumerate(paths))
