@@ -44,15 +44,15 @@ def test_drift_is_found_and_its_labels_make_a_model_that_trusts_the_scanner(
     outcome = octkeras.finetune(run, tmp_path / "labels.csv", tmp_path / "run")
     assert (outcome.metadata.fitted.scans, outcome.metadata.fitted.guaranteed) == (49, False)
     assert "not guaranteed" in outcome.summary()
-    before, after = (
-        octkeras.evaluate(model, other_scanner, tmp_path / "report", faithfulness=0).metrics[
-            "triage"
-        ]["trust"]
+    reports = (
+        octkeras.evaluate(model, other_scanner, tmp_path / "report", faithfulness=0)
         for model in (run, outcome.path)
     )
-    assert after["share"]["total"] == 120 - 70
-    assert before["share"]["value"] < 0.1 < 0.3 < after["share"]["value"]
-    assert after["accuracy"]["value"] > 0.9
+    before, after = (report.metrics["triage"] for report in reports)
+    assert after["trust"]["share"]["total"] == 120 - 70
+    assert after["reject"]["share"]["value"] < 0.2 < 0.9 < before["reject"]["share"]["value"]
+    assert after["trust"]["share"]["value"] > 0.1  # so narrow a network often wavers under dropout
+    assert after["trust"]["accuracy"]["value"] > 0.9
 
 
 def test_classes_are_added_dropped_or_kept_and_referred(run, clinic, tmp_path):

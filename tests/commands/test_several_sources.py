@@ -21,7 +21,8 @@ def outcome(phantoms, clinic, tiny, tmp_path_factory):
         f"[sources.plain]\npath = '{phantoms}'\n[sources.pale]\npath = 'pale'\n"
         "labels = { CNV = ['CNV', 'DRUSEN'] }\n"
     )
-    return octkeras.train(folder / "data.toml", folder / "run", **tiny, spare_classes="DME")
+    settings = tiny | {"spare_classes": "DME", "epochs": 30}
+    return octkeras.train(folder / "data.toml", folder / "run", **settings)
 
 
 def test_the_report_is_by_source_and_a_partial_label_is_right_as_either_class(outcome):

@@ -70,7 +70,7 @@ def test_overwriting_a_run_keeps_what_others_put_in_its_folder(tmp_path):
 
 
 def test_a_run_of_the_first_release_can_be_overwritten(tmp_path):
-    run = shutil.copytree(Path(__file__).with_name("stored") / "v1/hybrid", tmp_path / "run")
+    run = shutil.copytree(Path(__file__).with_name("stored") / "0.1.0/hybrid", tmp_path / "run")
     (run / "notes.txt").write_text("mine")
     make_run(run, "new", overwrite=True)
     assert {p.name for p in run.glob("[!.]*")} == {"settings.json", "model.onnx", "notes.txt"}
