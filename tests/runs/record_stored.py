@@ -17,6 +17,7 @@ import octkeras.layers
 from octkeras.data.phantoms import CLASSES, draw_phantom, write_phantoms
 from octkeras.data.prepare import prepare
 from octkeras.models import dinov2, resnet
+from octkeras.runs.folder import REPORT
 
 STORED = Path(__file__).with_name("stored") / octkeras.__version__
 TINY = {"size": 64, "epochs": 30, "warmup_epochs": 0, "batch_size": 16, "learning_rate": 3e-3}
@@ -85,6 +86,8 @@ with tempfile.TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as p
     make_models(Path(scratch), rng)
     for run in sorted(STORED.glob("*/")):
         shutil.rmtree(run / "tensorboard", ignore_errors=True)
+        for name in REPORT:  # for people: nothing reads it back
+            (run / name).unlink(missing_ok=True)
         for path in [*run.glob("*.json"), *run.glob("*.csv")]:
             path.write_text(path.read_text().replace(scratch, "/data"))
         for kind in ("onnx", "keras"):

@@ -60,6 +60,16 @@ def test_a_stored_run_keeps_its_records(stored):
         assert run.history()["epoch"].iloc[0] == 1
 
 
+@pytest.mark.parametrize("recipe", ["baseline", "compact", "davisnet", "hybrid"])
+def test_the_records_of_a_first_release_run_agree(recipe):
+    run = Run.open(STORED / "0.1.0" / recipe)
+    split = run.split()
+    assert run.settings.recipe == recipe
+    assert set(run.fitted_scans()["hash"]) == set(split["hash"])
+    assert run.fitted_patients() == {run.data: set(split["patient"])}
+    assert run.history()["epoch"].iloc[0] == 1
+
+
 @pytest.mark.parametrize("name", ["0.1.0/davisnet", "0.1.0/hybrid", "0.2.0/custom"])
 def test_a_stored_model_exports_with_its_verdicts_and_its_heatmap(name, tmp_path):
     stored = STORED / name
