@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 
 import octkeras
+from octkeras.cli import prefer_onednn
 from octkeras.data.examples import Examples
 from octkeras.data.phantoms import CLASSES, draw_phantom, write_phantoms
 from octkeras.data.prepare import prepare
+
+prefer_onednn()  # so that Python and the command round alike, on any CPU
 
 
 @pytest.hookimpl(tryfirst=True)

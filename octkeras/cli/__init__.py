@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import platform
 import signal
 import sys
 import threading
@@ -46,6 +47,7 @@ def guarded(work: Callable[[], int], command: argparse.ArgumentParser, *, resume
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file name may fit no encoding
     silence_tensorflow()
+    prefer_onednn()
     reword = partial(as_options, command=command)
     try:
         with progress_log(reword), _stopping_cleanly():
@@ -67,6 +69,12 @@ def guarded(work: Callable[[], int], command: argparse.ArgumentParser, *, resume
         cause = f"{error.filename}: {error.strerror}." if error.filename else str(error)
         print(f"{command.prog}: {cause}", file=sys.stderr)
         return NOTHING_DONE
+
+
+def prefer_onednn() -> None:
+    """TensorFlow uses oneDNN only on CPUs with VNNI or newer, but older ones gain by it too."""
+    if platform.machine() == "x86_64":
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 
 @contextmanager

@@ -89,6 +89,17 @@ def test_light_commands_never_import_tensorflow(run, clinic, words):
     assert not {"tensorflow", "keras"} & set(imported)
 
 
+@pytest.mark.parametrize(
+    ("machine", "asked", "expected"),
+    [("x86_64", {}, "1"), ("x86_64", {"TF_ENABLE_ONEDNN_OPTS": "0"}, "0"), ("aarch64", {}, None)],
+)
+def test_a_command_turns_onednn_on_unless_told_not_to(monkeypatch, scans, machine, asked, expected):
+    monkeypatch.setattr("platform.machine", lambda: machine)
+    monkeypatch.setattr("os.environ", {**asked})
+    main(["audit", str(scans[0].parents[1])])
+    assert os.environ.get("TF_ENABLE_ONEDNN_OPTS") == expected
+
+
 def test_demo_runs_the_real_path_without_log_noise(tmp_path):
     environment = {k: v for k, v in os.environ.items() if k != "TF_CPP_MIN_LOG_LEVEL"}
     command = [sys.executable, "-m", "octkeras", "demo", "--out", tmp_path]
