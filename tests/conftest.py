@@ -1,3 +1,4 @@
+import os
 import sys
 
 import numpy as np
@@ -10,6 +11,9 @@ from octkeras.data.phantoms import CLASSES, draw_phantom, write_phantoms
 from octkeras.data.prepare import prepare
 
 prefer_onednn()  # so that Python and the command round alike, on any CPU
+# Each test process has a core, and the networks are too small to gain by threads.
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.hookimpl(tryfirst=True)
