@@ -10,11 +10,13 @@ ENHANCEMENTS = ("none", "clahe", "clahe-gamma", "clahe-gamma-unsharp")
 
 def main(data: str, out: Path, changes: dict[str, str]) -> None:
     base = octkeras.Settings.of("baseline", **changes)
-    study, rows = experiments.Study(data, out, base), []
+    study, rows, plain = experiments.Study(data, out, base), [], None
     for enhancement in ENHANCEMENTS:
         trial = study.trial(enhancement, base.replace(enhancement=enhancement), test=False)
-        rows.append({"enhancement": enhancement} | trial.scores("validation"))
-    title = f"Enhancement on the validation {base.split_by}s"
+        scores = trial.scores("validation") | trial.against(plain, "validation")
+        rows.append({"enhancement": enhancement} | scores)
+        plain = plain or trial
+    title = f"Enhancement on the validation {base.split_by}s; each gain is on the first row"
     plot = ["accuracy", "macro F1"]
     print(experiments.write_table(out / "enhancement", rows, title=title, plot=plot))
 

@@ -17,8 +17,11 @@ def main(data: str, out: Path, changes: dict[str, str]) -> None:
         "with Transformer": study.trial("transformer", full),
     }
     trials["with XGBoost"] = trials["with Transformer"].with_trees(full)
-    rows = [{"variant": name} | trial.scores("test") for name, trial in trials.items()]
-    title = f"{full.backbone} on the test {full.split_by}s"
+    rows = [
+        {"variant": name} | trial.scores("test") | trial.against(before, "test")
+        for (name, trial), before in zip(trials.items(), [None, *trials.values()], strict=False)
+    ]
+    title = f"{full.backbone} on the test {full.split_by}s; each gain is on the row above"
     plot = ["accuracy", "macro F1", "macro AUC"]
     print(experiments.write_table(out / "ablation", rows, title=title, plot=plot))
 

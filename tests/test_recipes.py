@@ -73,6 +73,9 @@ def test_backbone_screening(recipe):
 def test_enhancement_ablation(recipe):
     table = recipe("enhancement_ablation", f"--set {QUICK}", "enhancement")
     assert table["ECE"].nunique() == 4
+    np.testing.assert_allclose(
+        table["gain"][1:], table["accuracy"][1:] - table["accuracy"][0], atol=1e-12
+    )
 
 
 def test_cross_validation(recipe, tmp_path):
@@ -85,6 +88,8 @@ def test_cross_validation(recipe, tmp_path):
 def test_hybrid_ablation(recipe):
     table = recipe("hybrid_ablation", f"--set {HYBRID}", "ablation")
     assert table["ECE"].nunique() == 4
+    np.testing.assert_allclose(table["gain"], table["accuracy"].diff(), atol=1e-12)
+    assert table["accuracy"].between(table["accuracy from"], table["accuracy to"]).all()
 
 
 def test_multi_seed(recipe):

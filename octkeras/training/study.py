@@ -19,7 +19,9 @@ from octkeras.data.examples import Examples, is_right, likeliest
 from octkeras.data.listing import list_dataset
 from octkeras.data.loading import LoadedScans, load_scans
 from octkeras.data.writing import atomic_path
+from octkeras.evaluation.bootstrap import PatientBootstrap
 from octkeras.evaluation.calibration import reliability
+from octkeras.evaluation.comparison import mcnemar
 from octkeras.models.inference import compiled
 from octkeras.models.trees import TreeEnsemble
 from octkeras.reliability.thresholds import fit_temperature
@@ -78,6 +80,16 @@ class Trial:
             **{f"F1 {name}": float(score) for name, score in zip(classes, f1, strict=True)},
             "ECE": reliability(logits, truth).ece,
         }
+
+    def against(self, other: Trial | None, split: str) -> dict[str, float]:
+        """The accuracy's 95% interval over patients, and its gain on `other` with that gain's."""
+        correct, patients = self.correct(split), self.examples[split].patients
+        accuracy = PatientBootstrap(patients).share(correct)
+        found = {"accuracy from": accuracy.low, "accuracy to": accuracy.high}
+        if other is not None:
+            gain = mcnemar(correct, other.correct(split), patients=patients).difference
+            found |= {"gain": gain.value, "gain from": gain.low, "gain to": gain.high}
+        return found
 
 
 class Study:
