@@ -12,7 +12,6 @@ from benchmarks.inputs import COVERAGE, Scans
 from benchmarks.interfaces import PYTHON, call
 from benchmarks.measuring import Job, Work
 from benchmarks.table import Row
-from octkeras.cli import prefer_onednn
 from octkeras.cli.logs import silence_tensorflow
 
 STOCK = "stock Keras"
@@ -56,8 +55,6 @@ def fitting_job(name: str, function: str, scans: Scans, settings: octkeras.Setti
 
 def _set_up(function: str, scans: Scans, settings: octkeras.Settings) -> Work:
     silence_tensorflow()
-    if function.startswith("our_"):
-        prefer_onednn()  # as the command does
     from benchmarks import fitting
 
     return getattr(fitting, function)(scans, settings)
