@@ -99,8 +99,8 @@ def test_multi_seed(recipe):
 
 
 def test_tune_never_runs_a_test_scan(recipe, tmp_path):
-    table = recipe("tune", f"--trials 2 --tree-trials 2 --set {HYBRID} frozen_blocks=8", "search")
-    assert table["learning_rate"].nunique() == table["tree_subsample"].nunique() == 2
+    table = recipe("tune", f"--trials 3 --tree-trials 3 --set {HYBRID} frozen_blocks=8", "search")
+    assert table["learning_rate"].nunique() == table["tree_subsample"].nunique() == 3
     assert not any("test" in key for key in np.load(tmp_path / "trials/search-0/result.npz"))
 
 
