@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+from filelock import FileLock
 
 import octkeras
 from octkeras.cli import prefer_onednn
@@ -43,20 +44,35 @@ def tiny():
 
 
 @pytest.fixture(scope="session")
-def phantoms(tmp_path_factory):
-    return write_phantoms(tmp_path_factory.mktemp("phantoms"), patients=160, scans_per_patient=2)
+def once(tmp_path_factory, worker_id):
+    """`once(name, make)` is a folder that `make` fills once for all test processes."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own if worker_id == "master" else own.parent
+
+    def folder(name, make):
+        with FileLock(shared / f"{name}.lock"):
+            if not (shared / name).exists():
+                make(shared / name)
+        return shared / name
+
+    return folder
 
 
 @pytest.fixture(scope="session")
-def clinic(tmp_path_factory):
+def phantoms(once):
+    return once("phantoms", lambda out: write_phantoms(out, patients=160, scans_per_patient=2))
+
+
+@pytest.fixture(scope="session")
+def clinic(once):
     """Other people than `phantoms`, under the same patient numbers."""
-    return write_phantoms(tmp_path_factory.mktemp("clinic"), patients=120, seed=1)
+    return once("clinic", lambda out: write_phantoms(out, patients=120, seed=1))
 
 
 @pytest.fixture(scope="session")
-def run(tmp_path_factory, phantoms, tiny):
+def run(once, phantoms, tiny):
     """A trained DAVis-Net run. Tests must not change it."""
-    return octkeras.train(phantoms, tmp_path_factory.mktemp("runs") / "tiny", **tiny).path
+    return once("tiny", lambda out: octkeras.train(phantoms, out, **tiny))
 
 
 @pytest.fixture(scope="session")

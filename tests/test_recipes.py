@@ -93,7 +93,7 @@ def test_hybrid_ablation(recipe):
 
 
 def test_multi_seed(recipe):
-    table = recipe("multi_seed", f"--seeds 2 --set {HYBRID}", "seeds")
+    table = recipe("multi_seed", f"--seeds 2 --set {HYBRID} frozen_blocks=8", "seeds")
     assert table["ECE"].nunique() == 2
     assert table["McNemar p"].between(0, 1).all()
 

@@ -12,7 +12,7 @@ from octkeras.reliability.verdict import classifier_of, load_verdict
 @pytest.fixture(scope="module")
 def hybrid(tiny_hybrid_backbone, clinic, tmp_path_factory):
     settings = {"backbone": "efficientnetv2-b0", "weights": None, "size": 64, "policy": "float32"}
-    settings |= {"warmup_epochs": 1, "epochs": 1, "transformer_blocks": 1, "trees": 10}
+    settings |= {"warmup_epochs": 0, "epochs": 1, "transformer_blocks": 1, "trees": 10}
     out = tmp_path_factory.mktemp("hybrid") / "run"
     return octkeras.train(clinic, out, recipe="hybrid", coverage=0.9, **settings).path
 
