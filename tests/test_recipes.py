@@ -61,6 +61,7 @@ def test_davisnet_as_published(recipe, tmp_path):
 def test_hybrid(recipe, tmp_path):
     table = recipe("hybrid", f"--set {HYBRID} coverage=0.9", "scores")
     assert table["class"].tolist() == ["CNV", "DME", "DRUSEN", "NORMAL", "macro"]
+    assert (table["recall from"] < table["recall to"]).all()
     assert (tmp_path / "fp16.onnx").stat().st_size < (tmp_path / "run/model.onnx").stat().st_size
 
 

@@ -16,7 +16,7 @@ def paper_tables(metrics: Metrics) -> dict[str, Table]:
     scores, sets, triage = metrics["classification"], metrics["conformal"], metrics["triage"]
     calibration, floors = metrics["calibration"], metrics["model"]["calibration"]["sweep"]
     by_class = [
-        {"class": name, **{key: score["value"] for key, score in row.items()}}
+        {"class": name, **{key: score["value"] for key, score in row.items()}, **_intervals(row)}
         for name, row in [*scores["by_class"].items(), ("macro", scores["macro"])]
     ]
     before_after = [
@@ -61,6 +61,11 @@ def paper_tables(metrics: Metrics) -> dict[str, Table]:
             "Triage by class", triage_by_class, ("trust share", "trust accuracy", "F1")
         ),
     }
+
+
+def _intervals(scores: Metrics) -> dict[str, Any]:
+    ends = {"from": "low", "to": "high"}
+    return {f"{key} {word}": it[end] for key, it in scores.items() for word, end in ends.items()}
 
 
 def _bucket(bucket: Metrics) -> dict[str, Any]:

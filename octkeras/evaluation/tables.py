@@ -22,7 +22,8 @@ def write_table(
 ) -> str:
     """Write `path` with the endings `.csv`, `.md` and, given columns to `plot`, `.png`.
 
-    The first column names the rows. Returns the Markdown.
+    The first column names the rows. A column `x` is plotted with the interval that the columns
+    `x from` and `x to` give, if there are such. Returns the Markdown.
     """
     table, stem = pd.DataFrame(rows), Path(path).name
     rule = [" --: " if table[name].dtype.kind in "fi" else " --- " for name in table]
@@ -48,6 +49,8 @@ def _dots(table: pd.DataFrame, columns: Sequence[str], title: str) -> Figure:
     figure, axes = panels(len(columns), height=1.3 + 0.3 * len(table), columns=4, sharey=True)
     for panel, column in zip(axes, columns, strict=True):
         panel.plot(table[column].astype(float), range(len(table)), "o", color=BLUE)
+        ends = table.reindex(columns=[f"{column} from", f"{column} to"]).to_numpy(float)
+        panel.hlines(range(len(table)), ends[:, 0], ends[:, 1], color=BLUE)
         panel.set(title=short(column, 28), ylim=(len(table) - 0.5, -0.5))
         panel.set_yticks(range(len(table)), [short(str(name), 32) for name in table.iloc[:, 0]])
         panel.margins(x=0.15)
