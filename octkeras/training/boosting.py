@@ -19,7 +19,11 @@ def embed(network: keras.Model, examples: Examples) -> np.ndarray:
 
 
 def boost(embeddings: np.ndarray, examples: Examples, settings: Settings) -> xgboost.Booster:
-    """A partial label gives a row for each of its classes, with a share of the weight."""
+    """Fit trees to each embedding, and to a copy of it after dropout.
+
+    Without the copies the trees lean on a few units, and MC dropout finds every scan unstable.
+    A partial label gives a row for each of its classes, with a share of the weight.
+    """
     rows, labels = np.nonzero(examples.allowed)
     weights = 1 / examples.allowed.sum(axis=1)[rows]
     if settings.class_weights:
@@ -32,5 +36,8 @@ def boost(embeddings: np.ndarray, examples: Examples, settings: Settings) -> xgb
         "subsample": settings.tree_subsample,
         "seed": settings.seed,
     }
-    data = xgboost.DMatrix(embeddings[rows], labels, weight=weights)
+    plain = embeddings[rows]
+    kept = np.random.default_rng(settings.seed).random(plain.shape, np.float32) >= settings.dropout
+    both = np.concatenate([plain, plain * kept / (1 - settings.dropout)])
+    data = xgboost.DMatrix(both, np.tile(labels, 2), weight=np.tile(weights, 2) / 2)
     return xgboost.train(parameters, data, settings.trees)
