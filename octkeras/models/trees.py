@@ -101,7 +101,9 @@ def _check_margins(layer: TreeEnsemble, booster: Any) -> None:
     probes = np.zeros((_PROBES, booster.num_features()), np.float32)
     for feature in np.unique(features[splits := np.isfinite(thresholds)]):
         own = thresholds[splits & (features == feature)]
-        probes[:, feature] = rng.choice([*own, *np.nextafter(own, -np.inf)], _PROBES)
+        # The number next to 0 is subnormal, and TensorFlow reads those as 0.
+        under = np.minimum(np.nextafter(own, -np.inf), own - np.finfo(np.float32).smallest_normal)
+        probes[:, feature] = rng.choice([*own, *under], _PROBES)
     margins = booster.inplace_predict(probes, predict_type="margin", validate_features=False)
     if not np.allclose(found := np.asarray(layer(probes)), margins, rtol=1e-4, atol=1e-4):
         raise OctkerasError(

@@ -125,3 +125,11 @@ def test_shap_plots_repeat_and_leave_the_callers_state_alone():
         assert pyplot.isinteractive()
     assert np.random.get_bit_generator() is generator
     assert str(generator.state) == before
+
+
+def test_a_split_at_zero_is_converted():
+    """Dropout leaves many units at exactly 0, and XGBoost splits there."""
+    x = np.repeat([-1, 0, 1], 20).astype(np.float32)[:, None]
+    rows = xgboost.DMatrix(x, x[:, 0] + 1)
+    booster = xgboost.train({"objective": "multi:softprob", "num_class": 3, "nthread": 1}, rows, 3)
+    assert np.argmax(TreeEnsemble.from_booster(booster)(x), 1).tolist() == list(x[:, 0] + 1)
