@@ -21,7 +21,7 @@ def embed(network: keras.Model, examples: Examples) -> np.ndarray:
 def boost(embeddings: np.ndarray, examples: Examples, settings: Settings) -> xgboost.Booster:
     """Fit trees to each embedding, and to a copy of it after dropout.
 
-    Without the copies the trees lean on a few units, and MC dropout finds every scan unstable.
+    Without the copies the trees lean on a few units, and MC dropout finds many scans unstable.
     A partial label gives a row for each of its classes, with a share of the weight.
     """
     rows, labels = np.nonzero(examples.allowed)
