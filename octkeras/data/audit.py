@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Literal
 
 import pandas as pd
@@ -142,7 +143,7 @@ def audit_table(listed: pd.DataFrame, name: str) -> Audit:
     """Decode every row of a listed data set, keeping 1 KiB of each, and look for faults."""
     identities: dict[int, Identity] = {}
     errors: dict[tuple[FaultKind, str], list[int]] = {}
-    for row, result in enumerate(progress(listed, Identity.of)):
+    for row, result in enumerate(progress(listed, partial(Identity.of, stored=False))):
         if isinstance(result, ScanError):
             kind: FaultKind = "volume" if isinstance(result, VolumeLabelError) else "unreadable"
             errors.setdefault((kind, str(result)), []).append(row)

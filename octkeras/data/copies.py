@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
+import xxhash
 
 from octkeras.data.groups import components
 
@@ -35,9 +36,13 @@ _BUCKET = 8
 _BATCH = 1024
 
 
-def pixel_hash(pixels: np.ndarray) -> str:
-    """Name a scan by its decoded pixels, whatever file they came from."""
-    digest = hashlib.sha256(_shape(pixels))
+def pixel_hash(pixels: np.ndarray, *, stored: bool = True) -> str:
+    """Name a scan by its decoded pixels, whatever file they came from.
+
+    Runs store SHA-256, which on some CPUs takes nearly as long as decoding a JPEG. A name that is
+    not `stored`, nor compared with one that is, takes a far faster hash.
+    """
+    digest = (hashlib.sha256 if stored else xxhash.xxh3_128)(_shape(pixels))
     digest.update(np.ascontiguousarray(pixels).data)
     return digest.hexdigest()[:32]
 

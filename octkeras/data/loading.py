@@ -52,9 +52,9 @@ class Identity:
     marked: bool = False
 
     @classmethod
-    def of(cls, scan: Scan) -> Identity:
+    def of(cls, scan: Scan, *, stored: bool = True) -> Identity:
         return cls(
-            pixel_hash(scan.pixels),
+            pixel_hash(scan.pixels, stored=stored),
             fingerprint(scan.pixels),
             scan.tags.patient or "",
             scan.note,
