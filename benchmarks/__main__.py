@@ -12,6 +12,7 @@ import time
 import traceback
 from pathlib import Path
 
+import octkeras
 from benchmarks import table
 from benchmarks.bench import COMPACT, Bench
 from benchmarks.inputs import Inputs
@@ -59,11 +60,12 @@ def main() -> int:
     options = parser().parse_args()
     if unknown := [name for name in options.features if name not in DEFAULT + SLOW]:
         parser().error(f"FEATURE is one of {', '.join(DEFAULT + SLOW)}, not {unknown[0]!r}.")
+    classes = octkeras.load(options.model).metadata.classes
     print(table.HEADER, flush=True)
     with tempfile.TemporaryDirectory(prefix="octkeras-benchmarks-") as scratch:
         bench = Bench(
             model=options.model,
-            inputs=Inputs(Path(scratch), options.seed, options.data),
+            inputs=Inputs(Path(scratch), options.seed, options.data, classes),
             scans=options.scans,
             full=options.full,
             rounds=options.rounds,

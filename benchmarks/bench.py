@@ -113,8 +113,8 @@ class Bench:
             return self.model
         if self.inputs.data:
             raise ValueError(f"{self.model} rejects most of {self.inputs.data}. Give other scans.")
-        strangers, out = Inputs(self.out("strangers"), self.inputs.seed + 1), self.out("accepting")
-        scans = strangers.phantoms(10 * FEWEST_PATIENTS)
+        strangers = Inputs(self.out("strangers"), self.inputs.seed + 1, classes=self.inputs.classes)
+        scans, out = strangers.phantoms(10 * FEWEST_PATIENTS), self.out("accepting")
         options = SMALL_CALIBRATION | {"refit_rejection": True}
         race([call(PYTHON, "calibrate", self.model, scans.labelled, out, **options)], rounds=1)
         return str(out)

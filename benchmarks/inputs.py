@@ -57,11 +57,16 @@ class Scans:
 
 @dataclass
 class Inputs:
-    """Writes each input under `scratch` when it is first asked for."""
+    """Writes each input under `scratch` when it is first asked for.
+
+    Attributes:
+        classes: The phantoms' labels. One that has no phantom of its own is drawn as CNV.
+    """
 
     scratch: Path
     seed: int
     data: str | None = None
+    classes: Sequence[str] = CLASSES
     _made: dict[str, Scans] = field(default_factory=dict)
 
     def jpegs(self, count: int, widths: Sequence[int] = WIDTHS) -> Scans:
@@ -89,7 +94,7 @@ class Inputs:
 
         def write(patient: int) -> list[str]:
             rng = np.random.default_rng([self.seed, 0, count, patient])
-            label, own = CLASSES[patient % len(CLASSES)], range(patient, count, patients)
+            label, own = self.classes[patient % len(self.classes)], range(patient, count, patients)
             paths = [str(_place(folder, label, patient, number, ".jpeg")) for number in own]
             for path, scan in zip(paths, _eye(label, rng.choice(widths), rng), strict=False):
                 cv2.imwrite(path, scan, [cv2.IMWRITE_JPEG_QUALITY, 85])
@@ -105,7 +110,7 @@ class Inputs:
         real = self._real_frames() if self.data else {}
         files, rows = {}, [("path", "frame", "label", "patient")]
         folder.mkdir()
-        for patient, (label, depth) in enumerate(zip(cycle(real or CLASSES), depths)):
+        for patient, (label, depth) in enumerate(zip(cycle(real or self.classes), depths)):
             rng = np.random.default_rng([self.seed, 1, count, patient])
             frames = real[label] if real else _eye(label, WIDTHS[0], rng)
             path = str(folder / f"{patient:05}.dcm")
@@ -150,7 +155,7 @@ def _place(folder: Path, label: str, patient: int, number: int, suffix: str) -> 
 
 def _eye(label: str, width: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """Endless scans of one phantom, each shifted and speckled anew."""
-    smooth = cv2.GaussianBlur(draw_phantom(label, rng), (0, 0), 1.5)
+    smooth = cv2.GaussianBlur(draw_phantom(label if label in CLASSES else "CNV", rng), (0, 0), 1.5)
     anatomy = cv2.resize(smooth, (width, HEIGHT)) + np.float32(10)
     while True:
         yield cv2.convertScaleAbs(anatomy * (0.6 + 0.8 * rng.random(anatomy.shape, np.float32)))
