@@ -60,12 +60,13 @@ def main() -> int:
     options = parser().parse_args()
     if unknown := [name for name in options.features if name not in DEFAULT + SLOW]:
         parser().error(f"FEATURE is one of {', '.join(DEFAULT + SLOW)}, not {unknown[0]!r}.")
-    classes = octkeras.load(options.model).metadata.classes
+    metadata = octkeras.load(options.model).metadata
     print(table.HEADER, flush=True)
     with tempfile.TemporaryDirectory(prefix="octkeras-benchmarks-") as scratch:
         bench = Bench(
             model=options.model,
-            inputs=Inputs(Path(scratch), options.seed, options.data, classes),
+            metadata=metadata,
+            inputs=Inputs(Path(scratch), options.seed, options.data, metadata.classes),
             scans=options.scans,
             full=options.full,
             rounds=options.rounds,

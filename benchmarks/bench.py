@@ -27,9 +27,10 @@ def onnx_of(model: str) -> Path:
 
 @dataclass(kw_only=True)
 class Bench:
-    """The fields are the command's options."""
+    """The fields are the command's options, and the model's metadata."""
 
     model: str
+    metadata: Metadata
     inputs: Inputs
     scans: int
     full: bool
@@ -38,10 +39,6 @@ class Bench:
     bare: str
     settings: Mapping[str, str]
     _floors: dict[str, Figure] = field(default_factory=dict)
-
-    @cached_property
-    def metadata(self) -> Metadata:
-        return octkeras.load(self.model).metadata
 
     @property
     def keras(self) -> Path:
